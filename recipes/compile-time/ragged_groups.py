@@ -1,0 +1,220 @@
+"""Concatenate ragged groups, and use segment_sum."""
+
+# --8<-- [start:code]
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def row_losses(params: dict, x: jax.Array, y: jax.Array, group: jax.Array | int) -> jax.Array:
+    """An MLP on each row (linear, if it has no hidden layer), plus an offset for its group."""
+    for weights in params["hidden"]:
+        x = jnp.tanh(x @ weights)
+    return (x @ params["out"] + params["offsets"][group] - y) ** 2
+
+
+# Each loss below is the mean, over groups, of the group's root-mean-square error.
+
+
+# Slow: the program holds a copy of the model for each group. `groups` is a list of (x, y).
+def loss_with_tree_map(params: dict, groups: list) -> jax.Array:
+    def group_loss(group: int, rows: tuple) -> jax.Array:
+        return jnp.sqrt(row_losses(params, *rows, group).mean())
+
+    return jnp.mean(jnp.stack(jax.tree.map(group_loss, list(range(len(groups))), groups)))
+
+
+# Fast: one array of equal blocks of rows, each with its group's number. Do this once, in NumPy.
+def concatenate(groups: list, block: int = 32) -> tuple:
+    """Pads each group to a multiple of `block` rows. With block=1, nothing is padded."""
+    sizes = np.array([len(y) for _, y in groups], np.int32)
+    blocks = [[in_parts(rows, block) for rows in (x, y, np.ones(len(y), bool))] for x, y in groups]
+    x, y, is_real = (np.concatenate(column) for column in zip(*blocks, strict=True))
+    group = np.repeat(np.arange(len(groups), dtype=np.int32), -(-sizes // block))
+    return x, y, is_real, group, sizes
+
+
+def in_parts(array: np.ndarray, size: int) -> np.ndarray:
+    padding = np.zeros((-len(array) % size, *array.shape[1:]), array.dtype)
+    return np.concatenate([array, padding]).reshape(-1, size, *array.shape[1:])
+
+
+def group_sums(
+    params: dict, x: jax.Array, y: jax.Array, is_real: jax.Array, group: jax.Array
+) -> jax.Array:
+    block_sums = row_losses(params, x, y, group[:, None]).sum(axis=1, where=is_real)
+    return jax.ops.segment_sum(block_sums, group, num_segments=len(params["offsets"]))
+
+
+def loss_with_segment_sum(params: dict, data: tuple) -> jax.Array:
+    *rows, sizes = data
+    return jnp.sqrt(group_sums(params, *rows) / sizes).mean()
+
+
+# For millions of rows: scan over chunks, and recompute each chunk in the backward pass.
+def in_chunks(data: tuple, blocks_per_chunk: int = 512) -> tuple:
+    *rows, sizes = data
+    return (*(in_parts(column, blocks_per_chunk) for column in rows), sizes)
+
+
+def loss_in_chunks(params: dict, data: tuple) -> jax.Array:
+    @partial(jax.checkpoint, prevent_cse=False)
+    def add_chunk(sums: jax.Array, chunk: list) -> tuple:
+        return sums + group_sums(params, *chunk), None
+
+    *chunks, sizes = data
+    sums, _ = jax.lax.scan(add_chunk, jnp.zeros_like(params["offsets"]), chunks)
+    return jnp.sqrt(sums / sizes).mean()
+
+
+def make_step(loss_fn: Callable, learning_rate: float = 0.5) -> Callable:
+    @jax.jit
+    def step(params: dict, data: tuple | list) -> tuple:
+        loss, grads = jax.value_and_grad(loss_fn)(params, data)
+        return jax.tree.map(lambda p, g: p - learning_rate * g, params, grads), loss
+
+    return step
+
+
+# --8<-- [end:code]
+
+# --8<-- [start:alternatives]
+from jax.experimental import sparse
+
+
+# One small program for each distinct size, summed outside jit.
+@jax.jit
+@jax.value_and_grad
+def group_loss_and_grads(params: dict, x: jax.Array, y: jax.Array, group: int) -> jax.Array:
+    return jnp.sqrt(row_losses(params, x, y, group).mean()) / len(params["offsets"])
+
+
+def step_group_by_group(params: dict, groups: list, learning_rate: float = 0.5) -> tuple:
+    parts = [group_loss_and_grads(params, x, y, group) for group, (x, y) in enumerate(groups)]
+    loss, grads = jax.tree.map(lambda *each: jnp.stack(each).sum(0), *parts)
+    return jax.tree.map(lambda p, g: p - learning_rate * g, params, grads), loss
+
+
+# Pad each group to a power of two, and vmap over the groups of each size.
+def in_size_buckets(groups: list, smallest: int = 256) -> list:
+    buckets: dict[int, list] = {}
+    for group, (x, y) in enumerate(groups):
+        size = max(smallest, 1 << (len(y) - 1).bit_length())
+        extra = (0, size - len(y))
+        member = (np.pad(x, (extra, (0, 0))), np.pad(y, extra), np.int32(group), np.int32(len(y)))
+        buckets.setdefault(size, []).append(member)
+    return [tuple(map(np.stack, zip(*members, strict=True))) for members in buckets.values()]
+
+
+def loss_with_buckets(params: dict, buckets: list) -> jax.Array:
+    def group_loss(x: jax.Array, y: jax.Array, group: jax.Array, size: jax.Array) -> jax.Array:
+        return jnp.sqrt(row_losses(params, x, y, group).mean(where=jnp.arange(len(y)) < size))
+
+    return jnp.concatenate([jax.vmap(group_loss)(*bucket) for bucket in buckets]).mean()
+
+
+# A sparse matrix of which row is in which group: segment_sum by another name.
+def loss_with_sparse_matrix(params: dict, data: tuple) -> jax.Array:
+    x, y, _, group, sizes = data  # from concatenate(groups, block=1)
+    places = jnp.stack([group, jnp.arange(len(y), dtype=group.dtype)], axis=1)
+    members = sparse.BCOO((jnp.ones(len(y), y.dtype), places), shape=(len(sizes), len(y)))
+    return jnp.sqrt(members @ row_losses(params, x[:, 0], y[:, 0], group) / sizes).mean()
+
+
+# --8<-- [end:alternatives]
+
+from typing import Any
+
+from jax_cookbook import (
+    COLD_TIME,
+    COMPILE_TIME,
+    COMPILED_MEMORY,
+    PEAK_MEMORY,
+    Claim,
+    Variant,
+    Variants,
+    at_least,
+    check_file,
+    no_worse_than,
+    under,
+)
+
+
+def problem(count: int, hidden: int = 0) -> tuple[dict, list]:
+    rng = np.random.default_rng(0)
+    sizes = 1 + rng.multinomial(2499 * count, rng.dirichlet(np.ones(count)))
+    groups = [(rng.random((n, 4), np.float32), rng.random(n, np.float32)) for n in sizes]
+    normal = partial(rng.standard_normal, dtype=np.float32)
+    layers = [normal((4, hidden)) / 4] if hidden else []
+    return {"hidden": layers, "out": normal(hidden or 4) / 4, "offsets": normal(count)}, groups
+
+
+def exact_loss(params: dict, groups: list) -> float:
+    hidden, out, offsets = (
+        np.asarray(leaf, np.float64)
+        for leaf in (*params["hidden"], params["out"], params["offsets"])
+    )
+    errors = (np.tanh(x @ hidden) @ out + b - y for (x, y), b in zip(groups, offsets, strict=True))
+    return float(np.mean([np.sqrt(np.mean(error**2)) for error in errors]))
+
+
+def variants() -> Variants:
+    def stepping(
+        loss_fn: Callable, arrange: Callable, size: tuple = (50,), **checks: Any
+    ) -> Variant:
+        params, groups = problem(*size)
+        return Variant(make_step(loss_fn), *jax.device_put((params, arrange(groups))), **checks)
+
+    unpadded = partial(concatenate, block=1)
+    flat = partial(stepping, loss_with_segment_sum, concatenate)
+    chunked = partial(stepping, loss_in_chunks, lambda groups: in_chunks(concatenate(groups)))
+    return {
+        "tree-map": lambda: stepping(loss_with_tree_map, list),
+        "segment_sum": flat,
+        "group by group": lambda: Variant(step_group_by_group, *jax.device_put(problem(50))),
+        "size buckets": lambda: stepping(loss_with_buckets, in_size_buckets),
+        "sparse matrix": lambda: stepping(loss_with_sparse_matrix, unpadded),
+        "no padding": lambda: stepping(loss_with_segment_sum, unpadded),
+        "MLP": lambda: flat((50, 32)),
+        "MLP in chunks": lambda: chunked((50, 32)),
+        "8,000 groups": lambda: flat((8000, 32)),
+        "8,000 groups in chunks": lambda: chunked(
+            (8000, 32), output=lambda out: out[1], reference=lambda: exact_loss(*problem(8000, 32))
+        ),
+    }
+
+
+Large = partial(Claim, large=True)
+CLAIMS = [
+    Claim("tree-map", "segment_sum", at_least(6), metric=COMPILE_TIME),
+    Claim("tree-map", "segment_sum"),
+    Claim("MLP", "MLP in chunks", at_least(2), metric=COMPILED_MEMORY),
+    Large("no padding", "segment_sum"),
+    Large("sparse matrix", "segment_sum"),
+    Large("size buckets", "segment_sum"),
+    Large("size buckets", "segment_sum", metric=COMPILED_MEMORY),
+    Large("size buckets", "segment_sum", metric=COMPILE_TIME),
+    Large("group by group", "segment_sum", at_least(10), metric=COLD_TIME),
+    Large(
+        "MLP in chunks",
+        "8,000 groups in chunks",
+        no_worse_than(3),
+        metric=COMPILE_TIME,
+        tolerance=None,
+    ),
+    Large(
+        "8,000 groups",
+        "8,000 groups in chunks",
+        at_least(4),
+        metric=COMPILED_MEMORY,
+        tolerance=None,
+    ),
+    Large(None, "8,000 groups in chunks", under(4e9), metric=PEAK_MEMORY),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

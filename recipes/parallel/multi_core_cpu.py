@@ -1,0 +1,102 @@
+"""Give each CPU core a device, and shard the batch."""
+
+# --8<-- [start:code]
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import PartitionSpec as P
+
+# Before the first array is made. In a container, set JAX_NUM_CPU_DEVICES to its CPU quota.
+if "JAX_NUM_CPU_DEVICES" not in os.environ:
+    jax.config.update("jax_num_cpu_devices", os.cpu_count())
+
+
+def solve(angle: jax.Array, dt: float = 0.002, steps: int = 2000) -> jax.Array:
+    """Where a damped pendulum, let go at this angle, ends up. The midpoint method."""
+
+    def acceleration(angle: jax.Array, speed: jax.Array) -> jax.Array:
+        return -9.81 * jnp.sin(angle) - 0.2 * speed
+
+    def advance(_: int, state: tuple) -> tuple:
+        angle, speed = state
+        mid_angle, mid_speed = angle + dt / 2 * speed, speed + dt / 2 * acceleration(angle, speed)
+        return angle + dt * mid_speed, speed + dt * acceleration(mid_angle, mid_speed)
+
+    return jax.lax.fori_loop(0, steps, advance, (angle, jnp.zeros_like(angle)))[0]
+
+
+# Slow: each operation in the loop is too small for XLA to share out, so one core does it all.
+solve_on_one_device = jax.jit(jax.vmap(solve))
+
+
+# Fast: each device runs the whole loop on its own part of the batch.
+@jax.jit
+def solve_sharded(angles: jax.Array) -> jax.Array:
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), "cores")
+    padded = jnp.pad(angles, (0, -len(angles) % mesh.size))  # parts must be equal
+    spread = jax.shard_map(jax.vmap(solve), mesh=mesh, in_specs=P("cores"), out_specs=P("cores"))
+    return spread(padded)[: len(angles)]
+
+
+# Without extra devices: a jitted call lets go of the GIL while it runs.
+def solve_in_threads(angles: jax.Array, threads: int) -> jax.Array:
+    def solve_and_wait(part: jax.Array) -> jax.Array:
+        return solve_on_one_device(part).block_until_ready()
+
+    with ThreadPoolExecutor(threads) as pool:
+        return jnp.concatenate(list(pool.map(solve_and_wait, jnp.array_split(angles, threads))))
+
+
+# --8<-- [end:code]
+
+import numpy as np
+
+from jax_cookbook import (
+    Claim,
+    Variant,
+    Variants,
+    check_file,
+    scales_with_cores,
+    usable_cores,
+    within,
+)
+
+PROCESS = {
+    "backend": "cpu",
+    "cpu_devices": "cores",
+    "variants": {
+        "one device": {"cpu_devices": 1},
+        "threads": {"cpu_devices": 1},
+        "matmul": {"cpu_devices": 1},
+        "one core": {"cpu_devices": 1, "cores": 1},
+        "matmul on one core": {"cpu_devices": 1, "cores": 1},
+    },
+}
+
+
+def variants() -> Variants:
+    rng = np.random.default_rng(0)
+    angles, matrix = jax.device_put([rng.random(s, np.float32) for s in (4096, (1024, 1024))])
+    loop, matmul = Variant(solve_on_one_device, angles), Variant(jnp.matmul, matrix, matrix)
+    return {
+        "one device": loop,
+        "one core": loop,
+        "sharded": Variant(solve_sharded, angles),
+        "threads": Variant(solve_in_threads, angles, usable_cores()),
+        "matmul": matmul,
+        "matmul on one core": matmul,
+    }
+
+
+CLAIMS = [
+    Claim("one device", "sharded", scales_with_cores()),
+    Claim("one device", "threads"),
+    Claim("one core", "one device", within(0.25)),
+    Claim("matmul on one core", "matmul", scales_with_cores()),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,132 @@
+"""Use narrow types where the hardware has them."""
+
+# --8<-- [start:code]
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import optax
+
+
+# The result has the inputs' dtype: float32, bfloat16 or float16.
+@jax.jit
+def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
+    return a @ b
+
+
+# bfloat16 in, float32 out. `axes` names the axis of each input that is summed over.
+@partial(jax.jit, static_argnames="axes")
+def matmul_bfloat16(a: jax.Array, b: jax.Array, axes: tuple[int, int] = (1, 0)) -> jax.Array:
+    a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+    return jnp.tensordot(a, b, axes, preferred_element_type=jnp.float32)
+
+
+@partial(jax.jit, static_argnames="axis")
+def quantize(x: jax.Array, axis: int) -> tuple[jax.Array, jax.Array]:
+    """int8 values and their scales. `axis` is the one that the matmul sums over."""
+    scale = jnp.maximum(jnp.abs(x).max(axis, keepdims=True), 1e-30) / 127
+    return jnp.round(x / scale).astype(jnp.int8), scale
+
+
+@jax.jit
+def matmul_int8(a: tuple[jax.Array, jax.Array], b: tuple[jax.Array, jax.Array]) -> jax.Array:
+    return jnp.matmul(a[0], b[0], preferred_element_type=jnp.int32) * a[1] * b[1]
+
+
+def make_step(dot: Callable, optimizer: optax.GradientTransformation) -> Callable:
+    def loss_fn(layers: list, x: jax.Array, y: jax.Array) -> jax.Array:
+        for weights in layers:
+            x = dot(jnp.tanh(x), weights)
+        return jnp.mean((x - y) ** 2)
+
+    @jax.jit
+    def step(layers: list, opt_state: optax.OptState, x: jax.Array, y: jax.Array) -> tuple:
+        updates, opt_state = optimizer.update(jax.grad(loss_fn)(layers, x, y), opt_state)
+        return optax.apply_updates(layers, updates), opt_state
+
+    return step
+
+
+# The gradient of a float32 result is float32, so the backward pass needs casts of its own.
+@jax.custom_vjp
+def mixed_dot(a: jax.Array, b: jax.Array) -> jax.Array:
+    return matmul_bfloat16(a, b)
+
+
+mixed_dot.defvjp(
+    lambda a, b: (matmul_bfloat16(a, b), (a, b)),
+    lambda ab, grad: (matmul_bfloat16(grad, ab[1], (1, 1)), matmul_bfloat16(ab[0], grad, (0, 0))),
+)
+
+optimizer = optax.sgd(0.1, momentum=0.9)
+float32_step = make_step(matmul, optimizer)
+mixed_step = make_step(mixed_dot, optimizer)  # weights and optimizer state stay in float32
+# --8<-- [end:code]
+
+from functools import cache
+
+import numpy as np
+
+from jax_cookbook import (
+    ERROR,
+    Claim,
+    Variant,
+    Variants,
+    When,
+    at_least,
+    check_file,
+    no_better_than,
+    worse_by,
+)
+
+
+def variants() -> Variants:
+    a, b = np.random.default_rng(0).standard_normal((2, 1024, 1024), np.float32) / 32
+    exact = cache(lambda: a.astype(np.float64) @ b)
+
+    def product(function: Callable, dtype: type) -> Variant:
+        return Variant(
+            function, *jax.device_put((a.astype(dtype), b.astype(dtype))), reference=exact
+        )
+
+    def exact_gradients() -> list:
+        x, y, first, second = (m.astype(np.float64) for m in (32 * a[:512], 32 * b[:512], a, b))
+        hidden = np.tanh(np.tanh(x) @ first)
+        slope = 2 * (hidden @ second - y) / y.size
+        return [np.tanh(x).T @ (slope @ second.T * (1 - hidden**2)), hidden.T @ slope]
+
+    def training(step: Callable) -> Variant:
+        args = jax.device_put(([a, b], optimizer.init([a, b]), 32 * a[:512], 32 * b[:512]))
+        # After one step, the momentum is the gradient.
+        return Variant(step, *args, output=lambda out: out[1], reference=exact_gradients)
+
+    return {
+        "float32": product(matmul, jnp.float32),
+        "bfloat16": product(matmul, jnp.bfloat16),
+        "bfloat16 into float32": product(matmul_bfloat16, jnp.bfloat16),
+        "float16": product(matmul, jnp.float16),
+        "int8": Variant(matmul_int8, quantize(a, 1), quantize(b, 0), reference=exact),
+        "float32 step": training(float32_step),
+        "mixed step": training(mixed_step),
+    }
+
+
+# CPUs with AMX or float16 arithmetic take other code paths, which have not been measured.
+cpu = partial(When, backend="cpu", cpu_has=("avx512_bf16",), cpu_lacks=("amx_bf16", "avx512_fp16"))
+OLD, NEW = cpu(jax="<0.11"), cpu(jax=">=0.12")
+Lossy = partial(Claim, tolerance=3e-2)
+CLAIMS = [
+    Lossy("float32", "bfloat16 into float32", at_least(1.3, when=cpu())),
+    Lossy("float32", "bfloat16", at_least(1.3, when=NEW), no_better_than(1.25, when=OLD)),
+    Lossy("float32", "float16", no_better_than(1.25, when=cpu())),
+    Lossy("float32", "int8", at_least(1.6, when=NEW)),
+    Lossy("float32 step", "mixed step", at_least(1.2, when=NEW)),
+    Lossy(
+        "float32", "bfloat16 into float32", worse_by(100, when=When(backend="cpu")), metric=ERROR
+    ),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,99 @@
+"""Split an NNX model once, and merge it inside jit."""
+
+# --8<-- [start:code]
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+
+
+class Network(nnx.Module):
+    def __init__(self, width: int, depth: int, rngs: nnx.Rngs) -> None:
+        self.layers = nnx.List([nnx.Linear(width, width, rngs=rngs) for _ in range(depth)])
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        for layer in self.layers:
+            x = x + jnp.tanh(layer(x))
+        return x
+
+
+def step(model: Network, optimizer: nnx.Optimizer, x: jax.Array, y: jax.Array) -> jax.Array:
+    loss, grads = nnx.value_and_grad(lambda model: optax.l2_loss(model(x), y).mean())(model)
+    optimizer.update(model, grads)
+    return loss
+
+
+# Slow: every call walks the model and the optimizer in Python, on the way in and on the way out.
+nnx_step = nnx.jit(step)
+
+
+# Faster: bind them once. Call the result with (x, y), and it updates both in place.
+def bind(model: Network, optimizer: nnx.Optimizer) -> Callable:
+    return nnx.jit_partial(step, model, optimizer, graph=False)
+
+
+# Fastest: split once, and pass jit a flat list of arrays. The objects are stale until write_back.
+def split_once(model: Network, optimizer: nnx.Optimizer) -> tuple[Callable, list, Callable]:
+    graphdef, state = nnx.split((model, optimizer))
+    leaves, structure = jax.tree.flatten(state)
+
+    @jax.jit
+    def step_on_leaves(leaves: list, x: jax.Array, y: jax.Array) -> tuple:
+        model, optimizer = nnx.merge(graphdef, jax.tree.unflatten(structure, leaves))
+        loss = step(model, optimizer, x, y)
+        return jax.tree.leaves(nnx.state((model, optimizer))), loss
+
+    def write_back(leaves: list) -> None:
+        nnx.update((model, optimizer), jax.tree.unflatten(structure, leaves))
+
+    return step_on_leaves, leaves, write_back
+
+
+def train(step_on_leaves: Callable, leaves: list, write_back: Callable, batches: list) -> list:
+    losses = []
+    for x, y in batches:
+        leaves, loss = step_on_leaves(leaves, x, y)
+        losses.append(loss)
+    write_back(leaves)
+    return losses
+
+
+# losses = train(*split_once(model, optimizer), batches)
+# --8<-- [end:code]
+
+from functools import partial
+
+import numpy as np
+
+from jax_cookbook import PYTHON_CALLS, Claim, Variant, Variants, at_least, check_file
+
+
+def variants() -> Variants:
+    data = np.random.default_rng(0).standard_normal((50, 2, 16, 32), np.float32)
+    batches = jax.device_put([(x, y) for x, y in data])
+    network = Network(32, 6, nnx.Rngs(0))
+    objects = (network, nnx.Optimizer(network, optax.adam(1e-3), wrt=nnx.Param))
+
+    def loop(bound: Callable) -> Variant:
+        return Variant(lambda: [bound(x, y) for x, y in batches])
+
+    return {
+        "nnx.jit": loop(partial(nnx_step, *nnx.clone(objects))),
+        "cached_partial": loop(nnx.cached_partial(nnx_step, *nnx.clone(objects))),
+        "jit_partial": loop(bind(*nnx.clone(objects))),
+        "split once": Variant(train, *split_once(*nnx.clone(objects)), batches),
+    }
+
+
+CLAIMS = [
+    Claim("nnx.jit", "split once", at_least(4)),
+    Claim("nnx.jit", "jit_partial", at_least(2.5)),
+    Claim("nnx.jit", "cached_partial"),
+    Claim("nnx.jit", "split once", at_least(20), metric=PYTHON_CALLS),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

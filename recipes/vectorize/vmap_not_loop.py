@@ -1,0 +1,92 @@
+"""Replace a loop over examples with vmap."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+
+
+def predict(layers: list, x: jax.Array) -> jax.Array:
+    """Written for one example."""
+    for weights, bias in layers[:-1]:
+        x = jax.nn.relu(x @ weights + bias)
+    weights, bias = layers[-1]
+    return x @ weights + bias
+
+
+@jax.jit
+def example_loss(layers: list, x: jax.Array, y: jax.Array) -> jax.Array:
+    return jnp.sum((predict(layers, x) - y) ** 2)
+
+
+# Slow: one dispatch, and one thin matrix-vector product a layer, for each example.
+def losses_in_a_loop(layers: list, xs: jax.Array, ys: jax.Array) -> jax.Array:
+    return jnp.stack([example_loss(layers, x, y) for x, y in zip(xs, ys, strict=True)])
+
+
+# Fast: one dispatch, and one matrix product a layer. None means "shared by all examples".
+losses_with_vmap = jax.jit(jax.vmap(example_loss, in_axes=(None, 0, 0)))
+
+
+# Three other ways to write the same program.
+@jax.jit
+def losses_with_vmapped_predict(layers: list, xs: jax.Array, ys: jax.Array) -> jax.Array:
+    return jnp.sum((jax.vmap(predict, in_axes=(None, 0))(layers, xs) - ys) ** 2, axis=1)
+
+
+losses_with_vectorize = jax.jit(jnp.vectorize(example_loss, excluded={0}, signature="(i),(o)->()"))
+
+
+@jax.jit
+def losses_batched_by_hand(layers: list, xs: jax.Array, ys: jax.Array) -> jax.Array:
+    return jnp.sum((predict(layers, xs) - ys) ** 2, axis=1)  # x @ weights takes a batch as it is
+
+
+# --8<-- [end:code]
+
+from itertools import pairwise
+
+import numpy as np
+
+from jax_cookbook import (
+    HLO_INSTRUCTIONS,
+    PYTHON_CALLS,
+    Claim,
+    Variant,
+    Variants,
+    at_least,
+    check_file,
+    exactly,
+    within,
+)
+
+
+def variants() -> Variants:
+    rng = np.random.default_rng(0)
+
+    def normal(*shape: int) -> jax.Array:
+        return jax.device_put(rng.standard_normal(shape, np.float32) / 8)
+
+    layers = [(normal(i, o), normal(o)) for i, o in pairwise([32, 64, 64, 8])]
+    args = (layers, normal(256, 32), normal(256, 8))
+    return {
+        "loop": Variant(losses_in_a_loop, *args),
+        "vmap": Variant(losses_with_vmap, *args),
+        "vmap of predict": Variant(losses_with_vmapped_predict, *args),
+        "vectorize": Variant(losses_with_vectorize, *args),
+        "by hand": Variant(losses_batched_by_hand, *args),
+    }
+
+
+CLAIMS = [
+    Claim("loop", "vmap", at_least(40)),
+    Claim("by hand", "vmap", within(0.25)),
+    Claim("vmap of predict", "vmap", within(0.25)),
+    Claim("vectorize", "vmap", within(0.25)),
+    Claim("loop", "vmap", exactly(candidate=0), metric=PYTHON_CALLS),
+    Claim("by hand", "vmap", within(0), metric=HLO_INSTRUCTIONS),
+    Claim("vmap of predict", "vmap", within(0), metric=HLO_INSTRUCTIONS),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

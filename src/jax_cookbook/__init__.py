@@ -1,0 +1,69 @@
+"""The JAX Performance Cookbook's harness. Importing it does not import JAX."""
+
+from jax_cookbook.claims import Claim
+from jax_cookbook.conditions import When
+from jax_cookbook.errors import OutputMismatch, Skip
+from jax_cookbook.machine import usable_cores
+from jax_cookbook.metrics import (
+    COLD_TIME,
+    COMPILATIONS,
+    COMPILE_TIME,
+    COMPILED_MEMORY,
+    ERROR,
+    HLO_INSTRUCTIONS,
+    PEAK_MEMORY,
+    PYTHON_CALLS,
+    RUN_TIME,
+    calls_to,
+    hlo_count,
+)
+from jax_cookbook.statements import (
+    at_least,
+    exactly,
+    no_better_than,
+    no_worse_than,
+    scales_with_cores,
+    under,
+    within,
+    worse_by,
+)
+from jax_cookbook.variant import Variant, Variants
+
+__all__ = [
+    "COLD_TIME",
+    "COMPILATIONS",
+    "COMPILED_MEMORY",
+    "COMPILE_TIME",
+    "ERROR",
+    "HLO_INSTRUCTIONS",
+    "PEAK_MEMORY",
+    "PYTHON_CALLS",
+    "RUN_TIME",
+    "Claim",
+    "OutputMismatch",
+    "Skip",
+    "Variant",
+    "Variants",
+    "When",
+    "at_least",
+    "calls_to",
+    "check_file",
+    "exactly",
+    "hlo_count",
+    "no_better_than",
+    "no_worse_than",
+    "scales_with_cores",
+    "under",
+    "usable_cores",
+    "within",
+    "worse_by",
+]
+
+
+def check_file(path: str) -> None:
+    """Checks the recipe at `path`, with this program's arguments. Call it under `__main__`."""
+    import sys
+
+    from jax_cookbook import cli
+
+    cli.run(cli.app, "jax-cookbook", ["check", path, *sys.argv[1:]])

@@ -1,0 +1,3 @@
+from jax_cookbook.cli import main
+
+main()

@@ -1,0 +1,95 @@
+"""The jax-cookbook command. Heavy imports wait until a command needs them."""
+
+import io
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jax_cookbook import index
+from jax_cookbook.errors import UsageError
+from jax_cookbook.needs import TIMEOUT
+from jax_cookbook.results import Mode
+from jax_cookbook.wording import one_line
+
+app = typer.Typer(
+    help="Recipes for faster JAX code, and a check of their claims on this machine.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command("list")
+def list_recipes(
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """List the recipes."""
+    recipes = index.all_recipes()
+    if as_json:
+        rows = [{"id": each.id, "chapter": each.chapter, "title": each.title} for each in recipes]
+        print(json.dumps(rows, indent=2))
+        return
+    for recipe in recipes:
+        print(f"{recipe.chapter:<14} {recipe.id:<22} {recipe.title}")
+
+
+@app.command()
+def show(recipe_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+    """Print a recipe's code, ready to copy."""
+    recipes = index.select([recipe_id])
+    if not recipe_id.endswith(".py") and recipes[0].chapter == recipe_id.replace("_", "-"):
+        ids = ", ".join(recipe.id for recipe in recipes)
+        raise UsageError(f"'{recipe_id}' is a chapter. Its recipes: {ids}")
+    print(recipes[0].code, end="")
+
+
+@app.command()
+def check(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID | CHAPTER | FILE.py]...", help="By default, the whole book."),
+    ] = None,
+    results_path: Annotated[
+        Path | None, typer.Option("--json", metavar="FILE", help="Write the results to this file.")
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Take fewer samples, in one process.")
+    ] = False,
+    large: Annotated[bool, typer.Option("--large", help="Include the slow, large sizes.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail on inconclusive claims too.")
+    ] = False,
+    timeout: Annotated[
+        float, typer.Option(min=1, metavar="SECONDS", help="The longest that one step may take.")
+    ] = TIMEOUT,
+) -> None:
+    """Check claims on this machine. Exits with 1 if one is refuted or in error."""
+    if quick and large:
+        raise UsageError("--quick and --large cannot be combined")
+    recipes = index.select(targets or [])
+
+    from jax_cookbook.check import exit_status, run_check
+
+    mode: Mode = "quick" if quick else "large" if large else "standard"
+    results = run_check(recipes, mode, timeout=timeout, results_path=results_path)
+    raise typer.Exit(exit_status(results, strict=strict))
+
+
+def run(application: typer.Typer, name: str, args: Sequence[str] | None = None) -> None:
+    """Runs a command line, and turns bad input into one line and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a log in a legacy encoding must not end a run
+    try:
+        application(args, prog_name=name)
+    except UsageError as error:
+        print(f"error: {one_line(str(error))}", file=sys.stderr)
+        sys.exit(2)
+
+
+def main() -> None:
+    run(app, "jax-cookbook")

@@ -1,0 +1,76 @@
+"""A control experiment that tells whether several cores are really free.
+
+The kernel's accounts cannot tell: a hypervisor may put two idle virtual CPUs on one physical core
+for seconds at a time, and then nothing runs twice as fast on them.
+"""
+
+import hashlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from jax_cookbook.machine import one_cpu_per_core
+
+T = TypeVar("T")
+
+_PATIENCE = 15.0
+_PAUSE = 0.1
+# Below 1, because a CPU clocks lower when all its cores work.
+_ENOUGH = 0.75
+
+
+def parallel_capacity(cores: int) -> float:
+    """How many cores' worth of work that many threads get done, right now."""
+    cpus = one_cpu_per_core()[:cores]
+    data = bytes(5_000_000)  # longer than a time slice; hashing keeps a core full, without the GIL
+
+    def work(cpu: int, barrier: threading.Barrier) -> tuple[float, float]:
+        if sys.platform == "linux":
+            os.sched_setaffinity(0, [cpu])  # this thread only
+        barrier.wait()
+        start = time.perf_counter()
+        hashlib.blake2b(data)
+        return start, time.perf_counter()
+
+    def seconds(team: list[int]) -> float:
+        with ThreadPoolExecutor(len(team)) as pool:
+            spans = list(pool.map(work, team, [threading.Barrier(len(team))] * len(team)))
+        return max(end for _, end in spans) - min(start for start, _ in spans)
+
+    return len(cpus) * min(seconds([cpu]) for cpu in cpus[:2]) / seconds(cpus)
+
+
+class CoreGate:
+    """Holds sampling back while the cores are busy, until a recipe's patience is used up.
+
+    It looks only at the control, never at the samples, so it cannot favour either side.
+    """
+
+    def __init__(
+        self,
+        capacity: Callable[[int], float] = parallel_capacity,
+        clock: Callable[[], float] = time.monotonic,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._capacity, self._clock, self._sleep = capacity, clock, sleep
+        self._patience = _PATIENCE
+
+    def run(self, cores: int, take: Callable[[], T]) -> tuple[T, bool]:
+        """What `take` returns, and whether the cores were free both before and after it."""
+        while True:
+            start = self._clock()
+            is_free = self._is_free(cores)
+            if is_free or self._patience <= 0:
+                taken = take()
+                is_free = is_free and self._is_free(cores)
+                if is_free or self._patience <= 0:
+                    return taken, is_free
+            self._sleep(_PAUSE)
+            self._patience -= self._clock() - start
+
+    def _is_free(self, cores: int) -> bool:
+        return cores == 1 or self._capacity(cores) >= _ENOUGH * cores

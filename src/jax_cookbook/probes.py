@@ -1,0 +1,77 @@
+"""Exact readings of a variant: counts, bytes and numerical error."""
+
+import re
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import jax
+import psutil
+
+from jax_cookbook import timing
+from jax_cookbook.arrays import to_host
+from jax_cookbook.errors import MeasurementError
+from jax_cookbook.outputs import Leaves, relative_error
+from jax_cookbook.variant import Variant
+
+_HLO_INSTRUCTION = re.compile(r"^\s*(?:ROOT )?\S+ = .*? ([a-z][a-z0-9-]*)\(", re.M)
+
+
+def output_of(variant: Variant) -> Leaves:
+    return to_host(variant.output(timing.call(variant, timing.arguments(variant))))
+
+
+def numerical_error(variant: Variant) -> float:
+    if variant.reference is None:
+        raise MeasurementError("an error needs something to be measured against: set reference=")
+    return relative_error(to_host(variant.reference()), output_of(variant))
+
+
+def compiled_memory(variant: Variant) -> int:
+    """What the compiler sets aside for arguments, results and scratch space."""
+    sizes: Any = timing.lower(variant).compile().memory_analysis()
+    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return held + sizes.temp_size_in_bytes
+
+
+def peak_memory(variant: Variant) -> int:
+    """The high-water mark of the device or, on a CPU, of this whole process."""
+    timing.time_call(variant)
+    if stats := jax.local_devices()[0].memory_stats():
+        return stats["peak_bytes_in_use"]
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024
+
+
+def hlo_instructions(variant: Variant, *opcodes: str) -> int:
+    """Instructions in the optimized program: all of them, or those with one of these opcodes."""
+    found = _HLO_INSTRUCTION.findall(timing.lower(variant).compile().as_text() or "")
+    if not found:
+        raise MeasurementError("this backend does not show its optimized HLO")
+    # An asynchronous collective is a start and a done.
+    return sum(not opcodes or opcode.removesuffix("-start") in opcodes for opcode in found)
+
+
+def python_calls(variant: Variant, function: Callable[..., Any] | None = None) -> int:
+    """Calls of one Python function, or of all, during one warm call of the variant."""
+    timing.time_call(variant)
+    args = timing.arguments(variant)
+    calls = 0
+
+    def count(frame: FrameType, event: str, argument: Any) -> None:
+        nonlocal calls
+        calls += event == "call" and (function is None or frame.f_code is function.__code__)
+
+    previous = sys.getprofile()
+    sys.setprofile(count)
+    try:
+        result = variant.function(*args)
+    finally:
+        sys.setprofile(previous)
+    jax.block_until_ready(result)
+    return calls

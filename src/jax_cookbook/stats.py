@@ -1,0 +1,74 @@
+"""Ratios and their confidence intervals, as pure functions of samples."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+# One round's value for the baseline and for the candidate.
+Pair = tuple[float, float]
+
+ALPHA = 0.05
+_TRIM = 0.2
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """baseline / candidate with its interval, and a typical value of each side."""
+
+    ratio: float
+    low: float
+    high: float
+    baseline: float
+    candidate: float
+
+    @property
+    def half_width(self) -> float:
+        """On a log scale, so 0.05 is about ±5%."""
+        return math.log(self.high / self.low) / 2
+
+
+def exact(baseline: float, candidate: float) -> Estimate:
+    ratio = 1.0 if baseline == candidate else baseline / candidate if candidate else math.inf
+    return Estimate(ratio, ratio, ratio, baseline, candidate)
+
+
+def within_process(pairs: Sequence[Pair], alpha: float) -> Estimate:
+    """The Tukey-McLaughlin interval around the 20% trimmed mean of the pairs' log ratios."""
+    centre, error, freedom = _trimmed_mean(pairs)
+    return _estimate(centre, error, freedom, alpha, pairs)
+
+
+def across_processes(runs: Sequence[Sequence[Pair]], alpha: float) -> Estimate:
+    """Student's interval, with each process as one observation."""
+    centres, errors, _ = zip(*map(_trimmed_mean, runs), strict=True)
+    # A few processes can agree by luck. They cannot be steadier than their own samples allow.
+    spread = max(statistics.stdev(centres), math.sqrt(statistics.fmean(e * e for e in errors)))
+    pairs = [pair for run in runs for pair in run]
+    error = spread / math.sqrt(len(runs))
+    return _estimate(statistics.fmean(centres), error, len(runs) - 1, alpha, pairs)
+
+
+def _trimmed_mean(pairs: Sequence[Pair]) -> tuple[float, float, int]:
+    """The mean, its standard error and the degrees of freedom.
+
+    SciPy's trimmed_mean_ci scales the error by the nominal share, not by the number really
+    trimmed, which widens the interval of three or four samples by two thirds.
+    """
+    logs = sorted(math.log(baseline / candidate) for baseline, candidate in pairs)
+    cut = int(_TRIM * len(logs))
+    kept = logs[cut : len(logs) - cut]
+    winsorized = kept[:1] * cut + kept + kept[-1:] * cut
+    squares = statistics.variance(winsorized) * (len(logs) - 1)
+    return statistics.fmean(kept), math.sqrt(squares / (len(kept) * (len(kept) - 1))), len(kept) - 1
+
+
+def _estimate(
+    centre: float, error: float, freedom: int, alpha: float, pairs: Sequence[Pair]
+) -> Estimate:
+    from scipy.special import stdtrit  # slow to import, and workers never get here
+
+    margin = error * float(stdtrit(freedom, 1 - alpha / 2))
+    baseline, candidate = map(statistics.median, zip(*pairs, strict=True))
+    low, ratio, high = (math.exp(centre + side * margin) for side in (-1, 0, 1))
+    return Estimate(ratio, low, high, baseline, candidate)

@@ -1,0 +1,139 @@
+"""Times calls by the wall clock, since dispatch is part of their cost."""
+
+import gc
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import jax
+
+from jax_cookbook.arrays import copy_arrays, wait_for
+from jax_cookbook.errors import MeasurementError
+from jax_cookbook.variant import Variant
+
+# Tests put a clock of their own here.
+clock = time.perf_counter
+
+# Long enough to dwarf the clock's cost, short enough that both sides of a pair see the same load.
+_SAMPLE_SECONDS = 0.005
+_MOST_LOOPS = 10_000
+_COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
+
+
+@dataclass
+class Tally:
+    count: int = 0
+
+
+@contextmanager
+def count_compilations() -> Iterator[Tally]:
+    tally = Tally()
+
+    def listen(event: str, duration_secs: float, **details: str | int) -> None:
+        tally.count += event == _COMPILE_EVENT
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield tally
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def arguments(variant: Variant) -> tuple[Any, ...]:
+    return copy_arrays(variant.args) if variant.donates else variant.args
+
+
+def call(variant: Variant, args: tuple[Any, ...]) -> Any:
+    result = variant.function(*args)
+    wait_for(result)
+    return result
+
+
+def time_call(variant: Variant) -> float:
+    args = arguments(variant)
+    start = clock()
+    call(variant, args)
+    return clock() - start
+
+
+class SteadyTimer:
+    """Warms a variant up, and then gives samples of its time per call."""
+
+    def __init__(self, variant: Variant) -> None:
+        self._variant = variant
+        with count_compilations() as compilations:
+            seconds = time_call(variant)
+        if compilations.count and not variant.recompiles:
+            seconds = time_call(variant)  # a function fed its own output may compile twice
+        self._loops = _loops_for(seconds)
+
+    def sample(self) -> float:
+        # Calibrated on the samples themselves: one slow moment beforehand must not fix the count.
+        while True:
+            seconds = self._mean_time()
+            loops, self._loops = self._loops, max(self._loops, _loops_for(seconds))
+            if self._loops <= 2 * loops:
+                return seconds
+
+    def _mean_time(self) -> float:
+        with count_compilations() as compilations:
+            if self._loops > 1:
+                time_call(self._variant)  # refills the caches that the other side has emptied
+            seconds = sum(time_call(self._variant) for _ in range(self._loops))
+        if compilations.count and not self._variant.recompiles:
+            raise MeasurementError(
+                "it compiled inside a run-time sample, after warming up. "
+                "If that is the point, give its Variant recompiles=True"
+            )
+        return seconds / self._loops
+
+
+def _loops_for(seconds: float) -> int:
+    return math.ceil(_SAMPLE_SECONDS / max(seconds, _SAMPLE_SECONDS / _MOST_LOOPS))
+
+
+# Kept from timed calls, because counting again would cost another cold start.
+_cold_compilations: WeakKeyDictionary[Variant, int] = WeakKeyDictionary()
+
+
+def time_from_cold(variant: Variant) -> float:
+    args = arguments(variant)  # first, because copying compiles too
+    _go_cold()
+    with count_compilations() as compilations:
+        start = clock()
+        call(variant, args)
+        seconds = clock() - start
+    _cold_compilations[variant] = compilations.count
+    return seconds
+
+
+def time_compilation(variant: Variant) -> float:
+    """Tracing, lowering and compiling, without running."""
+    _go_cold()
+    with count_compilations() as compilations:
+        start = clock()
+        lower(variant).compile()
+        seconds = clock() - start
+    if not compilations.count:
+        raise MeasurementError("it did not compile, although JAX's caches were cleared")
+    return seconds
+
+
+def compilations_from_cold(variant: Variant) -> int:
+    if variant not in _cold_compilations:
+        time_from_cold(variant)
+    return _cold_compilations[variant]
+
+
+def lower(variant: Variant) -> jax.stages.Lowered:
+    function: Any = variant.function
+    return (function if hasattr(function, "lower") else jax.jit(function)).lower(*variant.args)
+
+
+def _go_cold() -> None:
+    jax.clear_caches()
+    gc.collect()  # or this sample would pay for freeing the last one's programs

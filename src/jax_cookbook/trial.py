@@ -1,0 +1,103 @@
+"""One claim on its way to a verdict."""
+
+import math
+from dataclasses import dataclass, field
+
+from jax_cookbook import sampling
+from jax_cookbook.claims import Claim
+from jax_cookbook.conditions import Host
+from jax_cookbook.privacy import scrub
+from jax_cookbook.results import ClaimResult
+from jax_cookbook.statements import RatioRange, Statement
+from jax_cookbook.stats import Estimate
+from jax_cookbook.verdicts import Judgement, Run, Verdict, judge_exact, judge_timed
+
+
+@dataclass
+class Trial:
+    claim: Claim
+    host: Host
+    quick: bool
+    runs: list[Run] = field(default_factory=list)
+    errors: dict[str | None, float] = field(default_factory=dict)
+    failure: tuple[Verdict, str] | None = None
+
+    @property
+    def statement(self) -> Statement | None:
+        return self.claim.statement_for(self.host)
+
+    @property
+    def plan(self) -> sampling.Plan:
+        if self.claim.metric.kind == "steady":
+            return sampling.QUICK_STEADY if self.quick else sampling.STEADY
+        return sampling.QUICK_COLD if self.quick else sampling.COLD
+
+    @property
+    def is_open(self) -> bool:
+        return self.failure is None and not (self.runs and self.judgement().is_final)
+
+    def comparison(self) -> sampling.Comparison:
+        statement = self.statement
+        return sampling.Comparison(
+            self.claim.variants[0],
+            self.claim.candidate,
+            is_clear=lambda found: statement is None or statement.agreement(found) != "straddles",
+            cores=statement.when.cores if statement else 1,
+        )
+
+    def judgement(self) -> Judgement:
+        statement = self.statement
+        if not self.claim.metric.is_timed:
+            return judge_exact(statement, self.runs)
+        assert statement is None or isinstance(statement, RatioRange)
+        return judge_timed(statement, self.runs, self.plan, quick=self.quick)
+
+    def result(self, recipe_id: str) -> ClaimResult:
+        claim, statement, unit = self.claim, self.statement, self.claim.metric.unit
+        if self.failure:
+            verdict, reason = self.failure[0], scrub(self.failure[1])
+            estimate = Estimate(*[math.nan] * 5)
+        else:
+            judgement = self.judgement()
+            verdict, reason, estimate = judgement.verdict, judgement.reason, judgement.estimate
+        others = [
+            f"{other.describe(unit)} ({other.when})"
+            for other in claim.statements
+            if other is not statement and str(other.when)
+        ]
+        if verdict == "measured":
+            reason = f"stated only as {'; '.join(others)}" if others else "nothing is stated"
+        bounds = statement if isinstance(statement, RatioRange) else RatioRange()
+        return ClaimResult(
+            recipe=recipe_id,
+            claim=claim.name,
+            metric=claim.metric.name,
+            stated=statement.describe(unit) if statement else None,
+            ratio=_finite(estimate.ratio),
+            low=_finite(estimate.low),
+            high=_finite(estimate.high),
+            verdict=verdict,
+            reason=reason,
+            conditions=str(statement.when) if statement else "",
+            stated_elsewhere=others,
+            floor=bounds.floor or None,
+            ceiling=_finite(bounds.ceiling),
+            backend=self.host.backend,
+            unit=unit,
+            baseline=claim.baseline,
+            candidate=claim.candidate,
+            baseline_value=_finite(estimate.baseline),
+            candidate_value=_finite(estimate.candidate),
+            baseline_error=self.errors.get(claim.baseline),
+            candidate_error=self.errors.get(claim.candidate),
+            processes=len(self.runs),
+            samples=[
+                [[float(f"{value:.6g}") for value in pair] for pair in run.pairs]
+                for run in self.runs
+                if claim.metric.is_timed
+            ],
+        )
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -1,0 +1,159 @@
+"""The worker process: loads one recipe and takes the samples that the parent asks for."""
+
+import copy
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from jax_cookbook import machine
+from jax_cookbook.claims import Claim
+from jax_cookbook.conditions import Host
+from jax_cookbook.errors import MeasurementError, Skip
+from jax_cookbook.variant import Variant, Variants
+
+if TYPE_CHECKING:
+    from jax_cookbook.outputs import Leaves
+
+
+class Session:
+    """The requests that a worker answers. Nothing imports JAX before `start`."""
+
+    def __init__(self) -> None:
+        self.path = Path()
+        self._module = ModuleType("recipe")
+        self._variants: Variants | None = None
+        self._samplers: dict[tuple[str, str], Callable[[], float]] = {}
+
+    def start(self, cores: int | None) -> None:
+        """Pins first, because thread pools take their size and their CPUs when they are made."""
+        if cores:
+            if sys.platform != "linux":
+                raise Skip("needs Linux, to hold a process to some of the cores")
+            if len(cpus := machine.allowed_cpus()) < cores:
+                raise Skip(f"needs {cores} cores, and {len(cpus)} can be used")
+            os.sched_setaffinity(0, cpus[:cores])
+        import_module("jax")
+
+    def load(self, path: Path) -> None:
+        self.path = path
+        sys.path.append(str(path.parent))  # for its helpers; last, so that it shadows nothing
+        spec = spec_from_file_location("cookbook_recipe", path)
+        assert spec is not None and spec.loader is not None
+        self._module = sys.modules[spec.name] = module_from_spec(spec)
+        spec.loader.exec_module(self._module)
+
+    def host(self) -> Host:
+        import jax
+
+        return Host(
+            backend=jax.default_backend(),
+            device_kind=jax.devices()[0].device_kind,
+            devices=jax.device_count(),
+            jax=jax.__version__,
+            cores=machine.usable_cores(),
+            cpu_features=machine.cpu_features(),
+        )
+
+    def claims(self) -> list[Claim]:
+        claims = getattr(self._module, "CLAIMS", None)
+        if not (
+            isinstance(claims, list | tuple)
+            and claims
+            and all(isinstance(c, Claim) for c in claims)
+        ):
+            raise MeasurementError("a recipe needs CLAIMS, a list of at least one Claim")
+        if not callable(getattr(self._module, "variants", None)):
+            raise MeasurementError("a recipe needs a function variants() that returns a dict")
+        names = [claim.name for claim in claims]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise MeasurementError(
+                f"'{repeated[0]}' is claimed twice; give one Claim both statements"
+            )
+        portable = [copy.copy(claim) for claim in claims]
+        for claim in portable:  # options may hold the recipe's functions, which the parent lacks
+            claim.metric = replace(claim.metric, options=())
+        return portable
+
+    def outputs(self, name: str) -> "tuple[Leaves, Leaves | None]":
+        """A variant's output, and its reference if it has one."""
+        from jax_cookbook.arrays import to_host
+        from jax_cookbook.probes import output_of
+
+        variant = self._variant(name)
+        return output_of(variant), to_host(variant.reference()) if variant.reference else None
+
+    def prepare(self, name: str, metric_name: str) -> None:
+        metric = next(c.metric for c in self._module.CLAIMS if c.metric.name == metric_name)
+        self._samplers[name, metric_name] = metric.sampler(self._variant(name))
+
+    def sample(self, name: str, metric_name: str) -> float:
+        return float(self._samplers[name, metric_name]())
+
+    def _variant(self, name: str) -> Variant:
+        if self._variants is None:
+            variants = self._module.variants()
+            if not isinstance(variants, dict):
+                raise MeasurementError("variants() must return a dict of names and Variants")
+            self._variants = variants
+        if name not in self._variants:
+            raise MeasurementError(f"variants() has only {', '.join(map(repr, self._variants))}")
+        entry = self._variants[name]
+        variant = entry() if callable(entry) else entry
+        if not isinstance(variant, Variant):
+            raise MeasurementError(f"it is a {type(variant).__name__}, and must be a Variant")
+        self._variants[name] = variant
+        return variant
+
+
+def _answer(session: Session, request: str, args: tuple[Any, ...]) -> tuple[str, Any]:
+    try:
+        return "ok", getattr(session, request)(*args)
+    except Skip as skip:
+        return "skipped", str(skip)
+    except MeasurementError as error:
+        return "error", str(error)
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(session.path)]
+        place = f" ({session.path.name}, line {lines[-1]})" if lines else ""
+        message = str(error).strip().partition("\n")[0][:500]
+        return "error", f"{type(error).__name__}: {message}{place}"
+
+
+def _end_with_parent(parent: int) -> None:
+    """A parent that is killed outright cannot clean up, and a hung recipe would run for ever."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    if sys.platform != "win32":
+        os.killpg(0, signal.SIGKILL)
+
+
+def serve() -> None:
+    # The pipes move to private descriptors, out of reach of a recipe's print() and input().
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    session = Session()
+    while True:
+        try:
+            request, args = pickle.load(requests)
+        except EOFError:
+            threading.Event().wait()  # the parent is gone, and the thread above ends the group
+        answers.write(pickle.dumps(_answer(session, request, args)))
+        answers.flush()
+
+
+if __name__ == "__main__":
+    serve()
