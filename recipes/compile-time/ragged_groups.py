@@ -22,7 +22,7 @@ def row_losses(params: dict, x: jax.Array, y: jax.Array, group: jax.Array | int)
 # Slow: the program holds a copy of the model for each group. `groups` is a list of (x, y).
 def loss_with_tree_map(params: dict, groups: list) -> jax.Array:
     def group_loss(group: int, rows: tuple) -> jax.Array:
-        return jnp.sqrt(row_losses(params, *rows, group).mean())
+        return jnp.sqrt(row_losses(params, rows[0], rows[1], group).mean())
 
     return jnp.mean(jnp.stack(jax.tree.map(group_loss, list(range(len(groups))), groups)))
 

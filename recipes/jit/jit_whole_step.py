@@ -78,9 +78,9 @@ def variants() -> Variants:
 
 
 CLAIMS = [
-    Claim("eager", "whole step", at_least(30)),
-    Claim("jitted loss", "whole step", at_least(6)),
-    Claim("jitted gradient", "whole step", at_least(4)),
+    Claim("eager", "whole step", at_least(50)),
+    Claim("jitted loss", "whole step", at_least(8)),
+    Claim("jitted gradient", "whole step", at_least(5)),
     Claim("eager", "whole step", under(10), metric=PYTHON_CALLS),
     Claim("whole step", "nested jits", within(0), metric=hlo_count("fused kernels", "fusion")),
 ]

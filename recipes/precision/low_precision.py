@@ -85,7 +85,7 @@ def variants() -> Variants:
     a, b = np.random.default_rng(0).standard_normal((2, 1024, 1024), np.float32) / 32
     exact = cache(lambda: a.astype(np.float64) @ b)
 
-    def product(function: Callable, dtype: type) -> Variant:
+    def product(function: Callable, dtype: jax.typing.DTypeLike) -> Variant:
         return Variant(
             function, *jax.device_put((a.astype(dtype), b.astype(dtype))), reference=exact
         )

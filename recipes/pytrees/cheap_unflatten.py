@@ -108,8 +108,8 @@ def variants() -> Variants:
 
 FACTORIZATIONS = calls_to("factorizations", factorize)
 CLAIMS = [
-    Claim("working __init__", "lazy", at_least(6)),
-    Claim("working __init__", "stored", at_least(6)),
+    Claim("working __init__", "lazy", at_least(8)),
+    Claim("working __init__", "stored", at_least(8)),
     Claim("working __init__", "lazy", exactly(candidate=0), metric=FACTORIZATIONS),
     Claim("working __init__", "stored", exactly(candidate=0), metric=FACTORIZATIONS),
 ]

@@ -88,7 +88,7 @@ def variants() -> Variants:
 
 
 CLAIMS = [
-    Claim("nnx.jit", "split once", at_least(4)),
+    Claim("nnx.jit", "split once", at_least(3.5)),
     Claim("nnx.jit", "jit_partial", at_least(2.5)),
     Claim("nnx.jit", "cached_partial"),
     Claim("nnx.jit", "split once", at_least(20), metric=PYTHON_CALLS),

@@ -99,7 +99,7 @@ def variants() -> Variants:
 
 FACTORIZATIONS = calls_to("factorizations", factorize)
 CLAIMS = [
-    Claim("ordinary field", "static field", at_least(6)),
+    Claim("ordinary field", "static field", at_least(8)),
     Claim("ordinary field", "static field", exactly(candidate=0), metric=FACTORIZATIONS),
     Claim("three equal priors", "one prior", exactly(baseline=3, candidate=1), metric=COMPILATIONS),
 ]

@@ -5,6 +5,7 @@ for seconds at a time, and then nothing runs twice as fast on them.
 """
 
 import hashlib
+import math
 import os
 import sys
 import threading
@@ -58,12 +59,15 @@ class CoreGate:
     ) -> None:
         self._capacity, self._clock, self._sleep = capacity, clock, sleep
         self._patience = _PATIENCE
+        self._last_free = (0, -math.inf)
 
     def run(self, cores: int, take: Callable[[], T]) -> tuple[T, bool]:
         """What `take` returns, and whether the cores were free both before and after it."""
         while True:
             start = self._clock()
-            is_free = self._is_free(cores)
+            # One round's closing look serves as the next one's opening look.
+            known, when = self._last_free
+            is_free = (known >= cores and start - when < _PAUSE / 2) or self._is_free(cores)
             if is_free or self._patience <= 0:
                 taken = take()
                 is_free = is_free and self._is_free(cores)
@@ -73,4 +77,6 @@ class CoreGate:
             self._patience -= self._clock() - start
 
     def _is_free(self, cores: int) -> bool:
-        return cores == 1 or self._capacity(cores) >= _ENOUGH * cores
+        is_free = cores == 1 or self._capacity(cores) >= _ENOUGH * cores
+        self._last_free = (cores if is_free else 0, self._clock())
+        return is_free

@@ -1,0 +1,5 @@
+nav:
+  - Home: index.md
+  - check-your-machine.md
+  - "recipes/*"
+  - "*"

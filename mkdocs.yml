@@ -1,0 +1,52 @@
+site_name: JAX Performance Cookbook
+site_description: Recipes for faster JAX code. Every speed claim is a program that you can run.
+strict: true
+
+validation:
+  absolute_links: warn
+  anchors: warn
+  omitted_files: warn
+  unrecognized_links: warn
+
+theme:
+  name: material
+  font: false
+  icon:
+    logo: material/speedometer
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+    - search.highlight
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      primary: indigo
+      toggle: {icon: material/weather-night, name: Switch to dark mode}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      primary: indigo
+      toggle: {icon: material/weather-sunny, name: Switch to light mode}
+
+extra_css:
+  - assets/cookbook.css
+
+markdown_extensions:
+  - admonition
+  - md_in_html
+  - tables
+  - toc: {permalink: true}
+  - pymdownx.details
+  - pymdownx.highlight
+  - pymdownx.snippets: {check_paths: true}
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - awesome-nav
+
+hooks:
+  - src/jax_cookbook/site/hook.py
+
+watch:
+  - recipes

@@ -1,0 +1,1 @@
+"""Turns a results file into the Markdown and SVG that the pages include."""
