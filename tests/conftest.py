@@ -1,0 +1,149 @@
+import json
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+
+# A recipe whose variants move a clock of their own, so that no test depends on real time.
+_SCRIPTED = '''"""A scripted recipe."""
+
+# --8<-- [start:code]
+def double(x):
+    return 2 * x
+# --8<-- [end:code]
+
+import os, signal, subprocess, sys, time
+
+import jax
+import numpy as np
+
+from jax_cookbook import *
+from jax_cookbook import timing
+
+now = 0.0
+timing.clock = lambda: now
+
+
+def costing(seconds, answer=21.0, first=lambda: None, **options):
+    def call():
+        global now
+        first()
+        now += seconds
+        return double(np.float32(answer))
+
+    return Variant(call, **options)
+
+
+{setup}
+
+
+def variants():
+    return {{"slow": {slow}, "fast": {fast}, "other": costing(0.01)}}
+
+
+CLAIMS = [{claims}]
+'''
+
+
+def write_recipe(
+    path,
+    slow="costing(0.1)",
+    fast="costing(0.01)",
+    claims='Claim("slow", "fast", at_least(3))',
+    setup="",
+):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = _SCRIPTED.format(slow=slow, fast=fast, claims=claims, setup=textwrap.dedent(setup))
+    path.write_text(text)
+    return path
+
+
+def run_module(module, *args, **options):
+    command = [sys.executable, "-m", module, *map(str, args)]
+    return subprocess.run(
+        command, capture_output=True, encoding="utf-8", timeout=300, check=False, **options
+    )
+
+
+def cookbook(*args, **options):
+    return run_module("jax_cookbook", *args, **options)
+
+
+def assert_refused(done, *words):
+    """Bad input: exit status 2 and one line that names the cause."""
+    assert done.returncode == 2, done.stderr
+    assert len(done.stderr.splitlines()) == 1, done.stderr
+    assert all(word in done.stderr for word in words), done.stderr
+
+
+@dataclass
+class Checked:
+    status: int
+    output: str
+    results: dict
+
+    @property
+    def claims(self):
+        return self.results["claims"]
+
+    @property
+    def verdicts(self):
+        return [claim["verdict"] for claim in self.claims]
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(*args, **options):
+        done = cookbook("check", *args, "--json", tmp_path / "out.json", cwd=tmp_path, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        return Checked(
+            done.returncode, done.stdout, json.loads((tmp_path / "out.json").read_text())
+        )
+
+    return run
+
+
+def claim_result(**fields):
+    from jax_cookbook.results import ClaimResult
+
+    defaults = {
+        "recipe": "demo",
+        "claim": "run time: fast vs slow",
+        "metric": "run time",
+        "stated": "at least 3x faster",
+        "ratio": 10.0,
+        "low": 9.5,
+        "high": 10.5,
+        "verdict": "held",
+        "reason": "",
+        "unit": "s",
+        "floor": 3.0,
+        "baseline_value": 0.1,
+        "candidate_value": 0.01,
+        "processes": 1,
+    }
+    return ClaimResult(**defaults | fields)
+
+
+def results_of(*claims, **fields):
+    from jax_cookbook.results import Environment, RecipeResult, Results
+
+    recipes = [
+        RecipeResult(
+            id=name, chapter="jit", title="Demo", source_hash="0", target=name, seconds=1.0
+        )
+        for name in dict.fromkeys(claim.recipe for claim in claims)
+    ]
+    environment = Environment(versions={"jax": "0.12.1"}, backend="cpu", cpu_model="Z80")
+    return Results(
+        **{"environment": environment, "recipes": recipes, "claims": list(claims)} | fields
+    )

@@ -1,0 +1,52 @@
+"""Runs the code of one recipe, read from standard input, where jax_cookbook cannot be imported.
+
+The recipe's own variants supply the inputs. They are built in a copy of the namespace, so the
+copied code cannot lean on a name that is defined only below its region.
+"""
+
+import ast
+import inspect
+import sys
+import threading
+from pathlib import Path
+from unittest.mock import MagicMock
+
+sys.modules["jax_cookbook"] = None
+
+import jax  # noqa: E402
+
+called = set()
+
+
+def note_call(frame, event, argument):
+    if frame.f_code.co_filename == "copied":
+        called.add(frame.f_code.co_name)
+
+
+sys.settrace(note_call)
+threading.settrace(note_call)
+copied = {"__name__": "__main__"}
+exec(compile(sys.stdin.read(), "copied", "exec"), copied)
+
+rest = ast.parse(Path(sys.argv[1]).read_text().split("# --8<-- [end:code]")[1])
+(harness,) = [node for node in rest.body if getattr(node, "module", "") == "jax_cookbook"]
+rest.body.remove(harness)
+claimed = []
+scope = copied | {name.name: MagicMock() for name in harness.names}
+scope |= {
+    "__name__": "rest",
+    "usable_cores": lambda: 2,
+    "Variant": lambda function, *args, **options: (function, args),
+    "Claim": lambda *sides, large=False, **options: large or claimed.extend(sides[:2]),
+}
+exec(compile(rest, "rest", "exec"), scope)
+
+for name, variant in scope["variants"]().items():
+    if name in claimed:
+        function, args = variant() if callable(variant) else variant
+        assert jax.tree.leaves(jax.block_until_ready(function(*args))), name
+
+for name, value in copied.items():
+    code = getattr(inspect.unwrap(value), "__code__", None) if callable(value) else None
+    if code and code.co_filename == "copied":
+        print("called" if code.co_name in called else "missed", name)

@@ -1,0 +1,65 @@
+import itertools
+
+from jax_cookbook.free_cores import CoreGate
+from jax_cookbook.sampling import STEADY, Comparison, interleave
+
+
+class Machine:
+    """A clock that only drawing a sample and sleeping move."""
+
+    def __init__(self, costs, capacity=lambda now: 2):
+        self.now, self.costs, self.drawn = 0.0, costs, []
+        self.gate = CoreGate(lambda cores: capacity(self.now), lambda: self.now, self.sleep)
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+    def draw(self, side):
+        self.drawn.append(side)
+        self.now += (cost := self.costs(side, self.now))
+        return cost
+
+    def run(self, *comparisons):
+        interleave(comparisons, self.draw, STEADY, self.gate, lambda: self.now)
+
+
+def clear(estimate):
+    return True
+
+
+def test_a_shared_baseline_is_sampled_once_a_round_and_settled_sides_drop_out():
+    machine = Machine(lambda side, now: 0.001)
+    machine.run(Comparison("a", "b", clear), Comparison("a", "c", lambda estimate: False))
+    first, last = STEADY.looks[0], STEADY.looks[-1]
+    assert [machine.drawn.count(side) for side in "abc"] == [last, first, last]
+    rounds = [tuple(machine.drawn[i : i + 2]) for i in range(3 * first, len(machine.drawn), 2)]
+    assert set(rounds) == set(itertools.permutations("ac"))
+
+
+def test_slow_calls_stop_at_the_budget_with_enough_pairs_for_an_interval():
+    comparison = Comparison("a", "b", lambda estimate: False)
+    Machine(lambda side, now: 60.0).run(comparison)
+    assert len(comparison.pairs) == 3
+
+
+def test_rounds_on_busy_cores_are_dropped():
+    def is_busy(now):
+        return 0.1 < now < 3
+
+    machine = Machine(
+        lambda side, now: 0.02 if side == "a" or is_busy(now) else 0.01,
+        capacity=lambda now: 1.1 if is_busy(now) else 2,
+    )
+    comparison = Comparison("a", "b", clear, cores=2)
+    machine.run(comparison)
+    assert (set(comparison.pairs), comparison.busy_rounds) == ({(0.02, 0.01)}, 0)
+
+
+def test_cores_that_stay_busy_are_waited_for_once_and_then_reported():
+    machine = Machine(lambda side, now: 0.01, capacity=lambda now: 1)
+    parallel, serial = Comparison("a", "b", clear, cores=2), Comparison("a", "c", clear)
+    machine.run(parallel, serial)
+    assert (parallel.busy_rounds, serial.busy_rounds) == (len(parallel.pairs), 0)
+    waited = machine.now
+    machine.run(Comparison("a", "b", clear, cores=2))
+    assert machine.now - waited < 1 < waited

@@ -1,0 +1,144 @@
+"""The site's gate, on a one-recipe book that uses the real mkdocs.yml."""
+
+import json
+import re
+import shutil
+
+import pytest
+from conftest import ROOT, claim_result, results_of, run_module, write_recipe
+from markdown import markdown
+
+from jax_cookbook.errors import UsageError
+from jax_cookbook.site import pages
+from jax_cookbook.site.gate import Book, check_generated, check_pages
+
+RECIPE = "recipes/jit/demo.py"
+
+
+def add_recipe(root, name, **options):
+    write_recipe(root / f"recipes/jit/{name}.py", **options)
+    (root / "docs/recipes/jit").mkdir(parents=True, exist_ok=True)
+    (root / f"docs/recipes/jit/{name}.md").write_text(
+        f'# Page of {name}\n\n```python\n--8<-- "recipes/jit/{name}.py:code"\n```\n\n'
+        f'--8<-- "build/generated/{name}.md"\n\n--8<-- "build/generated/{name}.evidence.md"\n'
+    )
+
+
+def prepare(root, *args):
+    return run_module("jax_cookbook.site", *args, cwd=root)
+
+
+def build(root):
+    return run_module("mkdocs", "build", cwd=root)
+
+
+@pytest.fixture(scope="module")
+def measured(tmp_path_factory):
+    root = tmp_path_factory.mktemp("book")
+    add_recipe(root, "demo")
+    config = (ROOT / "mkdocs.yml").read_text().replace("- src/", f"- {ROOT.as_posix()}/src/")
+    (root / "mkdocs.yml").write_text(config)
+    (root / "docs/index.md").write_text('# Home\n\n--8<-- "build/generated/overview.md"\n')
+    done = prepare(root)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return root
+
+
+@pytest.fixture
+def book(measured, tmp_path):
+    return shutil.copytree(measured, tmp_path / "book")
+
+
+def test_the_page_shows_the_measured_code_and_figure(book):
+    done = build(book)
+    assert done.returncode == 0, done.stderr
+    page = (book / "site/recipes/jit/demo/index.html").read_text(encoding="utf-8")
+    assert "10.0x faster (10.0–10.0)" in page
+    assert "def double(x):" in re.sub("<.*?>", "", page)
+    assert 'aria-label="Chart of speed-ups' in page
+    assert "CLAIMS" not in page
+
+
+@pytest.mark.parametrize(
+    ("fast", "verdict"), [("costing(0.2)", "refuted"), ("costing(0.01, answer=0)", "error")]
+)
+def test_a_slow_or_wrong_fast_variant_stops_the_build(book, fast, verdict):
+    write_recipe(book / RECIPE, fast=fast)
+    for done in (prepare(book), build(book)):
+        assert done.returncode == 1
+        assert f"demo | run time: fast vs slow ({verdict})" in done.stderr
+        assert "Traceback" not in done.stderr
+    assert not (book / "site/index.html").exists()
+
+
+def test_mkdocs_alone_refuses_to_build_without_results(book):
+    shutil.rmtree(book / "build")
+    done = build(book)
+    assert done.returncode == 1
+    assert "no results" in done.stderr
+    assert "nox -s docs" in done.stderr
+
+
+def edit_results(book, **changes):
+    path = book / "build/results.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda book: write_recipe(book / RECIPE, fast="costing(0.02)"), "source of demo"),
+        (lambda book: add_recipe(book, "new"), "source of new"),
+        (lambda book: (book / RECIPE).unlink(), "source of demo"),
+        (lambda book: edit_results(book, claims=[]), "source of demo"),
+        (lambda book: edit_results(book, complete=False), "partial"),
+        (lambda book: edit_results(book, mode="quick"), "quick run"),
+        (lambda book: edit_results(book, created="later"), "not from the current results"),
+        (lambda book: (book / "build/results.json").write_text("{"), "cut short"),
+    ],
+)
+def test_unfit_results_stop_the_build_and_say_what_to_run(book, spoil, words):
+    check_generated(Book(book))
+    spoil(book)
+    with pytest.raises(UsageError, match=f"{words}.*nox -s docs"):
+        check_generated(Book(book))
+
+
+def test_line_endings_do_not_outdate_results(book):
+    (book / RECIPE).write_bytes((book / RECIPE).read_bytes().replace(b"\n", b"\r\n"))
+    check_generated(Book(book))
+
+
+def test_only_a_new_recipe_is_measured_and_it_joins_the_navigation(book):
+    add_recipe(book, "new")
+    done = prepare(book, "--changed")
+    assert "new | run time" in done.stdout
+    assert "demo | run time" not in done.stdout
+    assert build(book).returncode == 0
+    assert "Page of new" in (book / "site/recipes/jit/demo/index.html").read_text(encoding="utf-8")
+
+
+def test_results_from_another_machine_are_measured_again(book):
+    edit_results(book, environment={"cpu_model": "Z80"})
+    assert "demo | run time" in prepare(book, "--changed").stdout
+
+
+def test_a_page_must_include_its_figures(book):
+    (book / "docs/recipes/jit/demo.md").write_text("# Trust me\n")
+    with pytest.raises(UsageError, match="lacks the line"):
+        check_pages(Book(book))
+
+
+def test_an_inconclusive_claim_is_marked_and_kept_out_of_the_overview():
+    results = results_of(claim_result(verdict="inconclusive"))
+    assert "10.0x" not in pages.overview(results)
+    assert 'class="verdict inconclusive"' in pages.timings(results.claims, results)
+
+
+def test_text_from_results_stays_text():
+    hostile = '<script>x</script> | *a* [b](c) $\\frac$ `d`\n--8<-- "secret"'
+    results = results_of(claim_result(claim=hostile, stated=hostile, reason=hostile))
+    fragment = pages.timings(results.claims, results)
+    page = markdown(fragment, extensions=["tables", "md_in_html"])
+    assert not re.findall("<script|<em|<a |<code|--8<--", page + fragment)
+    assert page.count("<td") == 4
