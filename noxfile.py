@@ -45,4 +45,5 @@ def docs(session: nox.Session) -> None:
     serving = session.posargs[:1] == ["serve"]
     install(session, "docs")
     session.run("python", "-m", "jax_cookbook.site", *(["--changed"] if serving else []))
-    session.run("mkdocs", *(session.posargs if serving else ["build", *session.posargs]))
+    arguments = session.posargs if serving else ["build", *session.posargs]
+    session.run("mkdocs", *arguments, env={"NO_MKDOCS_2_WARNING": "1"})

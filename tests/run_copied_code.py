@@ -9,6 +9,7 @@ import inspect
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 sys.modules["jax_cookbook"] = None
@@ -36,15 +37,15 @@ scope = copied | {name.name: MagicMock() for name in harness.names}
 scope |= {
     "__name__": "rest",
     "usable_cores": lambda: 2,
-    "Variant": lambda function, *args, **options: (function, args),
+    "Variant": lambda function, *args, **options: SimpleNamespace(function=function, args=args),
     "Claim": lambda *sides, large=False, **options: large or claimed.extend(sides[:2]),
 }
 exec(compile(rest, "rest", "exec"), scope)
 
 for name, variant in scope["variants"]().items():
     if name in claimed:
-        function, args = variant() if callable(variant) else variant
-        assert jax.tree.leaves(jax.block_until_ready(function(*args))), name
+        built = variant() if callable(variant) else variant
+        assert jax.tree.leaves(jax.block_until_ready(built.function(*built.args))), name
 
 for name, value in copied.items():
     code = getattr(inspect.unwrap(value), "__code__", None) if callable(value) else None

@@ -65,9 +65,10 @@ def test_the_interval_agrees_with_scipy_on_a_large_sample():
 
 @pytest.mark.parametrize("plan", [STEADY, COLD])
 def test_stopping_as_soon_as_it_looks_different_keeps_the_error_rate(plan):
-    rng = random.Random(0)
+    streams = {side: random.Random(side) for side in "ab"}  # so that the order does not matter
 
     def draw(side):
+        rng = streams[side]
         return rng.lognormvariate(0, 0.02) * (5 if rng.random() < 0.05 else 1)
 
     def differs(estimate):

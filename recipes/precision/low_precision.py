@@ -55,7 +55,7 @@ def mixed_dot(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 mixed_dot.defvjp(
-    lambda a, b: (matmul_bfloat16(a, b), (a, b)),
+    lambda a, b: (mixed_dot(a, b), (a, b)),
     lambda ab, grad: (matmul_bfloat16(grad, ab[1], (1, 1)), matmul_bfloat16(ab[0], grad, (0, 0))),
 )
 

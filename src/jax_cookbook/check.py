@@ -83,15 +83,16 @@ def _reuse(recipe: Recipe, earlier: Results, results: Results) -> bool:
 
 
 def _entry(recipe: Recipe, seconds: float) -> RecipeResult:
-    if recipe.path.parent.parent == book_directory():
-        chapter, target = recipe.chapter, recipe.id
+    shelf = recipe.path.parent.parent
+    if shelf == book_directory():
+        target = recipe.id
     elif recipe.path.is_relative_to(Path.cwd()) and Path.cwd() not in Path.home().parents:
-        chapter, target = "", recipe.path.relative_to(Path.cwd()).as_posix()
+        target = recipe.path.relative_to(Path.cwd()).as_posix()
     else:
-        chapter, target = "", scrub(str(recipe.path))
+        target = scrub(str(recipe.path))
     return RecipeResult(
         id=recipe.id,
-        chapter=chapter,
+        chapter=recipe.chapter if shelf.name == "recipes" else "",
         title=recipe.title,
         source_hash=recipe.source_hash,
         target=target,
