@@ -47,3 +47,10 @@ def docs(session: nox.Session) -> None:
     session.run("python", "-m", "jax_cookbook.site", *(["--changed"] if serving else []))
     arguments = session.posargs if serving else ["build", *session.posargs]
     session.run("mkdocs", *arguments, env={"NO_MKDOCS_2_WARNING": "1"})
+
+
+@nox.session
+def calibrate(session: nox.Session) -> None:
+    """Measure how often the harness is wrong. Takes up to 30 minutes, on an idle machine."""
+    install(session, "calibrate")
+    session.run("python", "-m", "benchmarks.calibration", *session.posargs)

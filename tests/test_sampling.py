@@ -1,7 +1,7 @@
 import itertools
 
 from jax_cookbook.free_cores import CoreGate
-from jax_cookbook.sampling import STEADY, Comparison, interleave
+from jax_cookbook.sampling import STEADY, Series, interleave
 
 
 class Machine:
@@ -19,8 +19,8 @@ class Machine:
         self.now += (cost := self.costs(side, self.now))
         return cost
 
-    def run(self, *comparisons):
-        interleave(comparisons, self.draw, STEADY, self.gate, lambda: self.now)
+    def run(self, *seriess):
+        interleave(seriess, self.draw, STEADY, self.gate, lambda: self.now)
 
 
 def clear(estimate):
@@ -29,7 +29,7 @@ def clear(estimate):
 
 def test_a_shared_baseline_is_sampled_once_a_round_and_settled_sides_drop_out():
     machine = Machine(lambda side, now: 0.001)
-    machine.run(Comparison("a", "b", clear), Comparison("a", "c", lambda estimate: False))
+    machine.run(Series("a", "b", clear), Series("a", "c", lambda estimate: False))
     first, last = STEADY.looks[0], STEADY.looks[-1]
     assert [machine.drawn.count(side) for side in "abc"] == [last, first, last]
     rounds = [tuple(machine.drawn[i : i + 2]) for i in range(3 * first, len(machine.drawn), 2)]
@@ -37,9 +37,9 @@ def test_a_shared_baseline_is_sampled_once_a_round_and_settled_sides_drop_out():
 
 
 def test_slow_calls_stop_at_the_budget_with_enough_pairs_for_an_interval():
-    comparison = Comparison("a", "b", lambda estimate: False)
-    Machine(lambda side, now: 60.0).run(comparison)
-    assert len(comparison.pairs) == 3
+    series = Series("a", "b", lambda estimate: False)
+    Machine(lambda side, now: 60.0).run(series)
+    assert len(series.pairs) == 3
 
 
 def test_rounds_on_busy_cores_are_dropped():
@@ -50,16 +50,16 @@ def test_rounds_on_busy_cores_are_dropped():
         lambda side, now: 0.02 if side == "a" or is_busy(now) else 0.01,
         capacity=lambda now: 1.1 if is_busy(now) else 2,
     )
-    comparison = Comparison("a", "b", clear, cores=2)
-    machine.run(comparison)
-    assert (set(comparison.pairs), comparison.busy_rounds) == ({(0.02, 0.01)}, 0)
+    series = Series("a", "b", clear, cores=2)
+    machine.run(series)
+    assert (set(series.pairs), series.busy_rounds) == ({(0.02, 0.01)}, 0)
 
 
 def test_cores_that_stay_busy_are_waited_for_once_and_then_reported():
     machine = Machine(lambda side, now: 0.01, capacity=lambda now: 1)
-    parallel, serial = Comparison("a", "b", clear, cores=2), Comparison("a", "c", clear)
+    parallel, serial = Series("a", "b", clear, cores=2), Series("a", "c", clear)
     machine.run(parallel, serial)
     assert (parallel.busy_rounds, serial.busy_rounds) == (len(parallel.pairs), 0)
     waited = machine.now
-    machine.run(Comparison("a", "b", clear, cores=2))
+    machine.run(Series("a", "b", clear, cores=2))
     assert machine.now - waited < 1 < waited

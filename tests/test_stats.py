@@ -8,7 +8,7 @@ from scipy import stats as scipy_stats
 
 from jax_cookbook import stats
 from jax_cookbook.free_cores import CoreGate
-from jax_cookbook.sampling import COLD, STEADY, Comparison, interleave
+from jax_cookbook.sampling import COLD, STEADY, Series, interleave
 
 seconds = st.floats(1e-6, 10)
 pairs = st.lists(st.tuples(seconds, seconds), min_size=3, max_size=40)
@@ -76,7 +76,8 @@ def test_stopping_as_soon_as_it_looks_different_keeps_the_error_rate(plan):
 
     alarms = 0
     for _ in range(400):
-        comparison = Comparison("a", "b", differs)
-        interleave([comparison], draw, plan, CoreGate(), clock=lambda: 0.0)
-        alarms += differs(plan.estimate(comparison.pairs))
-    assert alarms <= 0.05 * 400
+        series = Series("a", "b", differs)
+        interleave([series], draw, plan, CoreGate(), clock=lambda: 0.0)
+        alarms += differs(plan.estimate(series.pairs))
+    # What 400 trials of a true 5% rate stay under, 99 times in 100.
+    assert alarms <= scipy_stats.binom.ppf(0.99, 400, stats.ALPHA)

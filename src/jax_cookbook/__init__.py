@@ -1,6 +1,9 @@
 """The JAX Performance Cookbook's harness. Importing it does not import JAX."""
 
+from typing import TYPE_CHECKING
+
 from jax_cookbook.claims import Claim
+from jax_cookbook.comparison import Comparison
 from jax_cookbook.conditions import When
 from jax_cookbook.errors import OutputMismatch, Skip
 from jax_cookbook.machine import usable_cores
@@ -40,6 +43,7 @@ __all__ = [
     "PYTHON_CALLS",
     "RUN_TIME",
     "Claim",
+    "Comparison",
     "OutputMismatch",
     "Skip",
     "Variant",
@@ -48,6 +52,7 @@ __all__ = [
     "at_least",
     "calls_to",
     "check_file",
+    "compare",
     "exactly",
     "hlo_count",
     "no_better_than",
@@ -58,6 +63,18 @@ __all__ = [
     "within",
     "worse_by",
 ]
+
+
+if TYPE_CHECKING:
+    from jax_cookbook.comparing import compare
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "compare":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from jax_cookbook.comparing import compare  # imports JAX
+
+        return compare
 
 
 def check_file(path: str) -> None:

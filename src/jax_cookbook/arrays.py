@@ -13,6 +13,9 @@ from jax_cookbook.outputs import Leaves
 
 def wait_for(result: Any) -> None:
     """Like jax.block_until_ready, but also looks inside objects that are not pytrees."""
+    if isinstance(result, jax.Array):  # the common case, where flattening would be timed too
+        result.block_until_ready()
+        return
     for leaf in jax.tree.leaves(result):
         if isinstance(leaf, jax.Array):
             leaf.block_until_ready()
@@ -27,6 +30,10 @@ def to_host(result: Any) -> Leaves:
 def copy_arrays(tree: Any) -> Any:
     copies = jax.tree.map(lambda leaf: leaf.copy() if isinstance(leaf, jax.Array) else leaf, tree)
     return jax.block_until_ready(copies)
+
+
+def any_deleted(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.Array) and leaf.is_deleted() for leaf in jax.tree.leaves(tree))
 
 
 def _leaves(tree: Any, prefix: str = "", seen: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:

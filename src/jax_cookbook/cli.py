@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from jax_cookbook import index
+from jax_cookbook import index, storage
+from jax_cookbook.diff import describe_changes
 from jax_cookbook.errors import UsageError
 from jax_cookbook.needs import TIMEOUT
 from jax_cookbook.results import Mode
@@ -78,6 +79,15 @@ def check(
     mode: Mode = "quick" if quick else "large" if large else "standard"
     results = run_check(recipes, mode, timeout=timeout, results_path=results_path)
     raise typer.Exit(exit_status(results, strict=strict))
+
+
+@app.command()
+def diff(
+    before: Annotated[Path, typer.Argument(metavar="A.json")],
+    after: Annotated[Path, typer.Argument(metavar="B.json")],
+) -> None:
+    """Show what changed between two runs that `check --json` wrote."""
+    print(describe_changes(storage.load(before), storage.load(after)))
 
 
 def run(application: typer.Typer, name: str, args: Sequence[str] | None = None) -> None:

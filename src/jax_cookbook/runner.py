@@ -114,14 +114,14 @@ def _sample(bench: Bench, metric: Metric, group: list[Trial]) -> list[Run]:
     for name in dict.fromkeys(name for trial in group for name in trial.claim.variants):
         bench.ask_variant("prepare", name, metric.name)
     bench.nursery.settle()
-    comparisons = [trial.comparison() for trial in group]
+    series = [trial.series() for trial in group]
     interleave(
-        comparisons,
+        series,
         lambda name: bench.ask_variant("sample", name, metric.name),
         group[0].plan,
         bench.gate,
     )
-    return [Run(each.pairs, cores_were_busy=each.busy_rounds > 0) for each in comparisons]
+    return [Run(each.pairs, cores_were_busy=each.busy_rounds > 0) for each in series]
 
 
 def _read(bench: Bench, metric: Metric, group: list[Trial]) -> list[Run]:

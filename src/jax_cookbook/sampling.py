@@ -28,19 +28,22 @@ class Plan:
     budget: float
 
     def estimate(self, pairs: Sequence[Pair]) -> Estimate:
-        return stats.within_process(pairs, stats.ALPHA / len(self.looks))
+        alpha = stats.ALPHA / len(self.looks)
+        return stats.allowing_for_timer(stats.within_process(pairs, alpha))
 
 
 _FEWEST_PAIRS = 3
 
 STEADY = Plan(looks=(8, 16, 32, 64, 128), precision=0.05, patience=0.5, budget=2.0)
 COLD = Plan(looks=(3, 5, 8), precision=0.15, patience=3.0, budget=20.0)
+# Has no second process to fall back on, and samples long enough to meet a rare pause.
+IN_PROCESS = Plan(looks=(8, 16, 32, 64, 128, 256), precision=0.0, patience=0.6, budget=5.0)
 QUICK_STEADY = Plan(looks=(6, 16, 48), precision=0.2, patience=0.2, budget=1.0)
 QUICK_COLD = Plan(looks=(3, 5), precision=0.5, patience=0.0, budget=10.0)
 
 
 @dataclass
-class Comparison:
+class Series:
     """Two named sides, a test of whether an estimate settles the question, and the pairs so far."""
 
     baseline: str
@@ -59,18 +62,18 @@ class Comparison:
             return False
         estimate = plan.estimate(self.pairs)
         return self.is_clear(estimate) and (
-            estimate.half_width <= plan.precision or self.seconds >= plan.patience
+            estimate.half_width < plan.precision or self.seconds >= plan.patience
         )
 
 
 def interleave(
-    comparisons: Sequence[Comparison],
+    series: Sequence[Series],
     draw: Callable[[str], float],
     plan: Plan,
     gate: CoreGate,
     clock: Callable[[], float] = time.perf_counter,
 ) -> None:
-    """Fills in each comparison's pairs.
+    """Fills in the pairs of each series.
 
     A round samples every side that is still needed once, in random order. So the two halves of a
     pair see nearly the same machine, and a baseline shared by several claims is paid for once.
@@ -86,7 +89,7 @@ def interleave(
             taken[side] = draw(side), clock() - start
         return taken
 
-    while active := [each for each in comparisons if not each.has_enough(plan)]:
+    while active := [each for each in series if not each.has_enough(plan)]:
         taken, were_free = gate.run(max(each.cores for each in active), take_round)
         for each in active:
             values, costs = zip(taken[each.baseline], taken[each.candidate], strict=True)

@@ -3,13 +3,14 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # One round's value for the baseline and for the candidate.
 Pair = tuple[float, float]
 
 ALPHA = 0.05
 _TRIM = 0.2
+_TIMER_SECONDS = 1.5e-6
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,17 @@ def across_processes(runs: Sequence[Sequence[Pair]], alpha: float) -> Estimate:
     pairs = [pair for run in runs for pair in run]
     error = spread / math.sqrt(len(runs))
     return _estimate(statistics.fmean(centres), error, len(runs) - 1, alpha, pairs)
+
+
+def allowing_for_timer(estimate: Estimate) -> Estimate:
+    """Widens an interval by a bias that no number of samples removes.
+
+    Reading the clock and waiting add the same small time to both sides, which pulls the ratio of
+    two short calls towards 1.
+    """
+    cost = min(_TIMER_SECONDS, estimate.baseline / 2, estimate.candidate / 2)
+    bias = (1 - cost / estimate.baseline) / (1 - cost / estimate.candidate)
+    return replace(estimate, low=estimate.low * min(bias, 1), high=estimate.high * max(bias, 1))
 
 
 def _trimmed_mean(pairs: Sequence[Pair]) -> tuple[float, float, int]:

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,10 +62,17 @@ def time_call(variant: Variant) -> float:
 
 
 class SteadyTimer:
-    """Warms a variant up, and then gives samples of its time per call."""
+    """Warms a variant up, and then gives samples of its time per call.
+
+    Attributes:
+        durations: The time of every call since the warm-up.
+        compilations: How many programs those calls compiled.
+    """
 
     def __init__(self, variant: Variant) -> None:
         self._variant = variant
+        self.durations: list[float] = []
+        self.compilations = 0
         with count_compilations() as compilations:
             seconds = time_call(variant)
         if compilations.count and not variant.recompiles:
@@ -81,15 +89,16 @@ class SteadyTimer:
 
     def _mean_time(self) -> float:
         with count_compilations() as compilations:
-            if self._loops > 1:
-                time_call(self._variant)  # refills the caches that the other side has emptied
-            seconds = sum(time_call(self._variant) for _ in range(self._loops))
+            # An extra first call refills the caches that the other side has emptied.
+            calls = [time_call(self._variant) for _ in range(self._loops + (self._loops > 1))]
+        self.durations += calls
+        self.compilations += compilations.count
         if compilations.count and not self._variant.recompiles:
             raise MeasurementError(
                 "it compiled inside a run-time sample, after warming up. "
                 "If that is the point, give its Variant recompiles=True"
             )
-        return seconds / self._loops
+        return statistics.fmean(calls[-self._loops :])
 
 
 def _loops_for(seconds: float) -> int:

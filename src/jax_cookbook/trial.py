@@ -36,9 +36,9 @@ class Trial:
     def is_open(self) -> bool:
         return self.failure is None and not (self.runs and self.judgement().is_final)
 
-    def comparison(self) -> sampling.Comparison:
+    def series(self) -> sampling.Series:
         statement = self.statement
-        return sampling.Comparison(
+        return sampling.Series(
             self.claim.variants[0],
             self.claim.candidate,
             is_clear=lambda found: statement is None or statement.agreement(found) != "straddles",

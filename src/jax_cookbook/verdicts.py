@@ -102,4 +102,4 @@ def _pool(runs: Sequence[Run], plan: Plan) -> Estimate:
     if len(runs) == 1:
         return plan.estimate(runs[0].pairs)
     alpha = _PROCESS_LOOKS.get(len(runs), min(_PROCESS_LOOKS.values()))
-    return stats.across_processes([run.pairs for run in runs], alpha)
+    return stats.allowing_for_timer(stats.across_processes([run.pairs for run in runs], alpha))
