@@ -16,11 +16,17 @@ def install(session: nox.Session, *groups: str) -> None:
     session.install("--constraint", "constraints.txt", "--editable", ".", *tools)
 
 
+def run_harness(session: nox.Session, module: str, *args: str) -> None:
+    env = {"COOKBOOK_CHECK_COMMAND": "nox -s recipes --"}
+    # After Ctrl-C, nox would kill the harness before it had saved the results so far.
+    session.run("python", "-m", module, *args, env=env, interrupt_timeout=15)
+
+
 @nox.session
 def recipes(session: nox.Session) -> None:
     """Check the claims on this machine. Arguments go to `jax-cookbook check`."""
     install(session)
-    session.run("jax-cookbook", "check", *session.posargs)
+    run_harness(session, "jax_cookbook", "check", *session.posargs)
 
 
 @nox.session
@@ -44,7 +50,7 @@ def docs(session: nox.Session) -> None:
     """Check the claims, then build site/. With `-- serve`, measure what changed and preview."""
     serving = session.posargs[:1] == ["serve"]
     install(session, "docs")
-    session.run("python", "-m", "jax_cookbook.site", *(["--changed"] if serving else []))
+    run_harness(session, "jax_cookbook.site", *(["--changed"] if serving else []))
     arguments = session.posargs if serving else ["build", *session.posargs]
     session.run("mkdocs", *arguments, env={"NO_MKDOCS_2_WARNING": "1"})
 

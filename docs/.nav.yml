@@ -1,5 +1,9 @@
 nav:
   - Home: index.md
-  - check-your-machine.md
+  - Measuring:
+      - check-your-machine.md
+      - compare.md
+      - write-a-recipe.md
+      - method.md
   - "recipes/*"
   - "*"

@@ -138,9 +138,7 @@ def results_of(*claims, **fields):
     from jax_cookbook.results import Environment, RecipeResult, Results
 
     recipes = [
-        RecipeResult(
-            id=name, chapter="jit", title="Demo", source_hash="0", target=name, seconds=1.0
-        )
+        RecipeResult(id=name, chapter="jit", title="Demo", source_hash="0", seconds=1.0)
         for name in dict.fromkeys(claim.recipe for claim in claims)
     ]
     environment = Environment(versions={"jax": "0.12.1"}, backend="cpu", cpu_model="Z80")

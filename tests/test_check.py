@@ -19,7 +19,7 @@ def test_a_true_claim_holds_in_one_process(tmp_path, check):
     (claim,) = run.claims
     assert (run.status, run.results["format"], run.results["complete"]) == (0, 1, True)
     assert (claim["recipe"], claim["verdict"], claim["processes"]) == ("my-recipe", "held", 1)
-    assert [claim[key] for key in ("low", "ratio", "high")] == pytest.approx([10, 10, 10])
+    assert [claim[key] for key in ("low", "ratio", "high")] == pytest.approx([10, 10, 10], 1e-3)
     assert "stated at least 3x faster; measured 10.0x faster (10.0–10.0); one process" in run.output
     assert "\x1b" not in run.output
 
@@ -94,6 +94,11 @@ def test_checks_that_could_not_fail_are_errors(tmp_path, check):
         "misses its reference": {"fast": "costing(0.01, reference=lambda: 43.0)"},
         "compiled inside": {"fast": "costing(0.01, first=lambda: jax.jit(lambda x: -x)(1))"},
         "at least one Claim": {"claims": ""},
+        "takes a When": {"claims": 'Claim("slow", "fast", at_least(2, when="cpu"))'},
+        "both called 'ops'": {
+            "claims": '*(Claim(None, v, metric=hlo_count("ops", v)) for v in ("slow", "fast"))'
+        },
+        "cookbook_recipe": {"setup": "class Mine(Claim): ...", "claims": 'Mine("slow", "fast")'},
     }
     run = check(
         *(write_recipe(tmp_path / f"r{i}.py", **case) for i, case in enumerate(cases.values()))
@@ -135,7 +140,7 @@ def test_results_name_no_person_machine_or_path(tmp_path, check):
     names = [str(Path.home() / "data"), socket.gethostname(), getpass.getuser(), str(tmp_path)]
     path = write_recipe(tmp_path / "leaky.py", setup=f"raise OSError({' '.join(names)!r})")
     run = check(path, env=os.environ | {"JAX_MY_SETTING": names[0], "JAX_MY_ADDRESS": "node7:80"})
-    written = json.dumps([run.claims[0]["reason"], run.results["recipes"][0]["target"]])
+    written = json.dumps([run.claims[0]["reason"], run.results["recipes"]])
     assert run.results["environment"]["settings"]["JAX_MY_ADDRESS"] == "<set>"
     assert run.results["environment"]["settings"]["JAX_MY_SETTING"] == "~/data"
     assert not [name for name in names if name in written]
@@ -145,6 +150,7 @@ def test_a_recipe_run_as_a_script_checks_itself_and_the_parent_never_imports_jax
     path = write_recipe(tmp_path / "script.py")
     source = path.read_text().replace("import jax\n", "").replace("timing.clock =", "clock =")
     source = source.replace("from jax_cookbook import timing\n", "")
+    source = source.replace("import *", "import Claim, Variant, at_least, check_file")
     ending = """
 if __name__ == "__main__":
     try:
@@ -161,3 +167,9 @@ else:
     )
     assert "1 held" in done.stdout
     assert "jax imported: False" in done.stdout
+
+
+def test_the_example_on_the_page_about_writing_recipes_is_sound(check):
+    timed, exact = check(ROOT / "docs/examples/running_total.py", "--quick").claims
+    assert timed["ratio"] is not None
+    assert exact["verdict"] == "held"

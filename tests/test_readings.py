@@ -90,3 +90,10 @@ def test_outputs_that_agree_across_containers_and_dtypes():
     check_outputs(to_host(expected), to_host(actual), 0)
     with pytest.raises(OutputMismatch):
         check_outputs(to_host(jax.random.key(1)), to_host(jax.random.key(2)), 1e-4)
+
+
+def test_costly_copies_keep_the_loop_count_down(monkeypatch):
+    spend, spent = scripted(monkeypatch, itertools.cycle([0.1, 1e-5]))
+    monkeypatch.setattr(timing, "copy_arrays", lambda args: (spend(), args)[1])
+    assert timing.SteadyTimer(Variant(spend, donates=True)).sample() == pytest.approx(1e-5)
+    assert sum(spent) < 0.5

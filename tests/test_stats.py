@@ -81,3 +81,10 @@ def test_stopping_as_soon_as_it_looks_different_keeps_the_error_rate(plan):
         alarms += differs(plan.estimate(series.pairs))
     # What 400 trials of a true 5% rate stay under, 99 times in 100.
     assert alarms <= scipy_stats.binom.ppf(0.99, 400, stats.ALPHA)
+
+
+@given(seconds, seconds, st.floats(0, 1.5e-6))
+def test_the_interval_allows_for_the_timers_own_cost(baseline, candidate, cost):
+    cost = min(cost, baseline, candidate)
+    found = STEADY.estimate([(baseline + cost, candidate + cost)] * 8)
+    assert found.low * (1 - 1e-9) <= baseline / candidate <= found.high * (1 + 1e-9)

@@ -37,8 +37,8 @@ def main(
         workload.functions()  # sized now, while the machine is quiet
     unlike = 2 * round(trials * _UNLIKE_SHARE / 2)
     runs: dict[str, list[Trial]] = {"quiet": [], "hog": []}
-    for condition, load in zip(runs, (nullcontext(), hogging()), strict=True):
-        with load:
+    for condition in runs:
+        with hogging() if condition == "hog" else nullcontext():
             for trial in chain(known_ratio_trials(trials - unlike), unlike_trials(unlike)):
                 runs[condition].append(trial)
                 print(_line(condition, trial), flush=True)

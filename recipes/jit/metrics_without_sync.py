@@ -32,7 +32,7 @@ def train_fetching_each_step(state: tuple, batches: list) -> tuple[tuple, list]:
     return state, history
 
 
-# Fast: Python runs ahead of the device, and waits once.
+# Fast: Python runs ahead of the device, and fetches when the work is done.
 def train_fetching_later(state: tuple, batches: list) -> tuple[tuple, list]:
     history = []
     for batch in batches:

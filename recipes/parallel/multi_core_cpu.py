@@ -10,7 +10,8 @@ from jax.sharding import PartitionSpec as P
 
 # Before the first array is made. In a container, set JAX_NUM_CPU_DEVICES to its CPU quota.
 if "JAX_NUM_CPU_DEVICES" not in os.environ:
-    jax.config.update("jax_num_cpu_devices", os.cpu_count())
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    jax.config.update("jax_num_cpu_devices", cpus)
 
 
 def solve(angle: jax.Array, dt: float = 0.002, steps: int = 2000) -> jax.Array:

@@ -10,7 +10,8 @@ from jax.sharding import PartitionSpec as P
 
 # Before the first array is made. It changes nothing on a GPU or TPU.
 if "JAX_NUM_CPU_DEVICES" not in os.environ:
-    jax.config.update("jax_num_cpu_devices", os.cpu_count())
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    jax.config.update("jax_num_cpu_devices", cpus)
 
 
 def log_density(x: jax.Array) -> jax.Array:

@@ -51,6 +51,7 @@ def make_step(dot: Callable, optimizer: optax.GradientTransformation) -> Callabl
 # The gradient of a float32 result is float32, so the backward pass needs casts of its own.
 @jax.custom_vjp
 def mixed_dot(a: jax.Array, b: jax.Array) -> jax.Array:
+    assert a.ndim == b.ndim == 2, "matrices only: reshape or vmap for more axes"
     return matmul_bfloat16(a, b)
 
 

@@ -17,7 +17,7 @@ def matmul_default(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.matmul(a, b, precision="default")
 
 
-# For every matmul in a block, those inside libraries included.
+# For every matmul in a block that names no precision of its own, in libraries too.
 @jax.jit
 def matmul_in_context(a: jax.Array, b: jax.Array) -> jax.Array:
     with jax.default_matmul_precision("tensorfloat32"):

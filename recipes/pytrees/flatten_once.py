@@ -26,7 +26,7 @@ class Prior:
 
     def __init__(self, length_scale: float) -> None:
         self.length_scale = length_scale
-        if isinstance(length_scale, float):  # pytree functions also pass None and other stand-ins
+        if isinstance(length_scale, int | float):  # pytree functions also pass stand-ins
             self.factor = factorize(length_scale)
 
     def tree_flatten(self) -> tuple:
@@ -54,8 +54,9 @@ def loss_fn(model: Model, x: jax.Array, days: jax.Array, sales: jax.Array) -> ja
 
 def step(state: tuple, batch: tuple) -> tuple:
     model, opt_state = state
-    updates, opt_state = optimizer.update(eqx.filter_grad(loss_fn)(model, *batch), opt_state)
-    return eqx.apply_updates(model, updates), opt_state
+    loss, grads = eqx.filter_value_and_grad(loss_fn)(model, *batch)
+    updates, opt_state = optimizer.update(grads, opt_state)
+    return (eqx.apply_updates(model, updates), opt_state), loss
 
 
 # Slow: every call takes the model and the optimizer state apart, and builds them again.
@@ -71,20 +72,22 @@ def flatten_once(step: Callable, state: Any) -> tuple[Callable, list, Callable]:
         return eqx.combine(jax.tree.unflatten(structure, leaves), constants)
 
     @jax.jit
-    def step_on_leaves(leaves: list, batch: Any) -> list:
-        return jax.tree.leaves(eqx.filter(step(rebuild(leaves), batch), eqx.is_array))
+    def step_on_leaves(leaves: list, batch: Any) -> tuple:
+        state, loss = step(rebuild(leaves), batch)
+        return jax.tree.leaves(eqx.filter(state, eqx.is_array)), loss
 
     return step_on_leaves, leaves, rebuild
 
 
 def train(step: Callable, state: Any, batches: list) -> Any:
     for batch in batches:
-        state = step(state, batch)
-    return state
+        state, loss = step(state, batch)
+    return state, loss
 
 
 # step_on_leaves, leaves, rebuild = flatten_once(step, (model, opt_state))
-# model, opt_state = rebuild(train(step_on_leaves, leaves, batches))
+# leaves, loss = train(step_on_leaves, leaves, batches)
+# model, opt_state = rebuild(leaves)
 # --8<-- [end:code]
 
 from functools import partial
@@ -124,7 +127,7 @@ def variants() -> Variants:
         return Variant(train, *flatten_once(step, start(prior))[:2], batches)
 
     latent, prior = normal((DAYS,)), Prior(14.0)
-    do_nothing = jax.jit(lambda leaves, batch: leaves)
+    do_nothing = jax.jit(lambda leaves, batch: (leaves, None))
     return {
         "trees": on_trees(None),
         "leaves": on_leaves(None),
@@ -135,8 +138,8 @@ def variants() -> Variants:
 
 
 CLAIMS = [
-    Claim("trees with a prior", "leaves with a prior", at_least(8)),
     Claim("trees", "leaves", at_least(1.7)),
+    Claim("trees with a prior", "leaves with a prior", at_least(8)),
     Claim("bare call", "leaves with a prior", no_worse_than(1.5), tolerance=None),
     Claim("trees", "leaves", exactly(candidate=1), metric=PYTHON_CALLS),
 ]

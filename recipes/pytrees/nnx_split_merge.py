@@ -35,7 +35,9 @@ def bind(model: Network, optimizer: nnx.Optimizer) -> Callable:
 
 
 # Fastest: split once, and pass jit a flat list of arrays. The objects are stale until write_back.
-def split_once(model: Network, optimizer: nnx.Optimizer) -> tuple[Callable, list, Callable]:
+def split_once(
+    step: Callable, model: Network, optimizer: nnx.Optimizer
+) -> tuple[Callable, list, Callable]:
     graphdef, state = nnx.split((model, optimizer))
     leaves, structure = jax.tree.flatten(state)
 
@@ -51,16 +53,18 @@ def split_once(model: Network, optimizer: nnx.Optimizer) -> tuple[Callable, list
     return step_on_leaves, leaves, write_back
 
 
-def train(step_on_leaves: Callable, leaves: list, write_back: Callable, batches: list) -> list:
+def run_epoch(step_on_leaves: Callable, leaves: list, write_back: Callable, batches: list) -> tuple:
     losses = []
     for x, y in batches:
         leaves, loss = step_on_leaves(leaves, x, y)
         losses.append(loss)
     write_back(leaves)
-    return losses
+    return leaves, losses
 
 
-# losses = train(*split_once(model, optimizer), batches)
+# step_on_leaves, leaves, write_back = split_once(step, model, optimizer)
+# for epoch in range(epochs):
+#     leaves, losses = run_epoch(step_on_leaves, leaves, write_back, batches)
 # --8<-- [end:code]
 
 from functools import partial
@@ -83,7 +87,9 @@ def variants() -> Variants:
         "nnx.jit": loop(partial(nnx_step, *nnx.clone(objects))),
         "cached_partial": loop(nnx.cached_partial(nnx_step, *nnx.clone(objects))),
         "jit_partial": loop(bind(*nnx.clone(objects))),
-        "split once": Variant(train, *split_once(*nnx.clone(objects)), batches),
+        "split once": Variant(
+            run_epoch, *split_once(step, *nnx.clone(objects)), batches, output=lambda out: out[1]
+        ),
     }
 
 

@@ -25,7 +25,7 @@ class Prior:
 
     def __init__(self, length_scale: float) -> None:
         self.length_scale = length_scale
-        if isinstance(length_scale, float):  # pytree functions also pass None and other stand-ins
+        if isinstance(length_scale, int | float):  # pytree functions also pass stand-ins
             self.factor = factorize(length_scale)
 
     def tree_flatten(self) -> tuple:

@@ -32,10 +32,6 @@ def copy_arrays(tree: Any) -> Any:
     return jax.block_until_ready(copies)
 
 
-def any_deleted(tree: Any) -> bool:
-    return any(isinstance(leaf, jax.Array) and leaf.is_deleted() for leaf in jax.tree.leaves(tree))
-
-
 def _leaves(tree: Any, prefix: str = "", seen: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
     for keys, leaf in jax.tree.leaves_with_path(tree):
         path = prefix + jax.tree_util.keystr(keys)

@@ -1,8 +1,10 @@
 """The `check` command: runs recipes one after another, reports on them and stores the results."""
 
+import os
+import shlex
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +14,6 @@ from jax_cookbook.environment import find_environment
 from jax_cookbook.index import Recipe, book_directory
 from jax_cookbook.needs import TIMEOUT, ProcessNeeds
 from jax_cookbook.nursery import Nursery
-from jax_cookbook.privacy import scrub
 from jax_cookbook.report import reporter_for_output
 from jax_cookbook.results import Mode, RecipeResult, Results
 from jax_cookbook.runner import check_recipe
@@ -40,26 +41,27 @@ def run_check(
     )
     pending = [recipe for recipe in recipes if not (earlier and _reuse(recipe, earlier, results))]
     reporter = reporter_for_output()
-    with (
-        suppress(KeyboardInterrupt),
-        _terminate_as_interrupt(),
-        closing(Nursery(timeout)) as nursery,
-        reporter.running(results, len(pending)),
-    ):
-        for recipe in pending:
-            start = time.monotonic()
-            reporter.begin(recipe.id)
-            claims = check_recipe(recipe, mode, nursery, reporter.step)
-            nursery.close(keep=ProcessNeeds())
-            results.claims += claims
-            results.recipes.append(_entry(recipe, time.monotonic() - start))
-            reporter.end(claims)
-        results.complete = True
-    try:
-        if results_path:
-            storage.save(results, results_path)
-    finally:
-        reporter.conclude(results)
+    with _one_interrupt() as stop_listening:
+        with (
+            suppress(KeyboardInterrupt),
+            closing(Nursery(timeout)) as nursery,
+            reporter.running(results, len(pending)),
+        ):
+            for recipe in pending:
+                start = time.monotonic()
+                reporter.begin(recipe.id, _rerun_command(recipe, mode))
+                claims = check_recipe(recipe, mode, nursery, reporter.step)
+                nursery.close(keep=ProcessNeeds())
+                results.recipes.append(_entry(recipe, time.monotonic() - start))
+                results.claims += claims
+                reporter.end(claims)
+            results.complete = True
+            stop_listening()
+        try:
+            if results_path:
+                storage.save(results, results_path)
+        finally:
+            reporter.conclude(results)
     return results
 
 
@@ -83,28 +85,44 @@ def _reuse(recipe: Recipe, earlier: Results, results: Results) -> bool:
 
 
 def _entry(recipe: Recipe, seconds: float) -> RecipeResult:
-    shelf = recipe.path.parent.parent
-    if shelf == book_directory():
-        target = recipe.id
-    elif recipe.path.is_relative_to(Path.cwd()) and Path.cwd() not in Path.home().parents:
-        target = recipe.path.relative_to(Path.cwd()).as_posix()
-    else:
-        target = scrub(str(recipe.path))
     return RecipeResult(
         id=recipe.id,
-        chapter=recipe.chapter if shelf.name == "recipes" else "",
+        # Any other folder's name is the reader's own business.
+        chapter=recipe.chapter if recipe.path.parent.parent.name == "recipes" else "",
         title=recipe.title,
         source_hash=recipe.source_hash,
-        target=target,
         seconds=round(seconds, 1),
     )
 
 
+def _rerun_command(recipe: Recipe, mode: Mode) -> str:
+    path = recipe.path
+    target = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    words = [recipe.id if path.parent.parent == book_directory() else str(target)]
+    # nox sets this, because its users have no jax-cookbook on their PATH.
+    command = os.environ.get("COOKBOOK_CHECK_COMMAND", "jax-cookbook check")
+    return f"{command} {shlex.join(words + ['--large'] * (mode == 'large'))}"
+
+
 @contextmanager
-def _terminate_as_interrupt() -> Iterator[None]:
-    """A CI time-out sends SIGTERM, and should leave as little behind as Ctrl-C does."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+def _one_interrupt() -> Iterator[Callable[[], None]]:
+    """Takes a CI time-out or a closed terminal as Ctrl-C, and ignores a second one."""
+    names = ("SIGINT", "SIGTERM", "SIGHUP")
+    handlers = {each: signal.getsignal(each) for each in signal.Signals if each.name in names}
+    previous = {number: old for number, old in handlers.items() if old != signal.SIG_IGN}
+
+    def stop_listening() -> None:
+        for number in previous:
+            signal.signal(number, signal.SIG_IGN)
+
+    def interrupt(*_: object) -> None:
+        stop_listening()
+        raise KeyboardInterrupt
+
+    for number in previous:
+        signal.signal(number, interrupt)
     try:
-        yield
+        yield stop_listening
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, old in previous.items():
+            signal.signal(number, old)

@@ -1,6 +1,6 @@
 """A claim: two variants, a metric, and what is stated about them."""
 
-from jax_cookbook.conditions import Host
+from jax_cookbook.conditions import Host, When
 from jax_cookbook.metrics import RUN_TIME, Metric
 from jax_cookbook.statements import Counts, Limit, RatioRange, Statement
 
@@ -51,6 +51,10 @@ class Claim:
     def _validate(self) -> None:
         if not isinstance(self.metric, Metric):
             raise TypeError(f"metric must be one such as RUN_TIME, not {self.metric!r}")
+        if not all(type(name) is str for name in self.variants):
+            raise TypeError(f"a Claim takes the names of variants, not {self.variants!r}")
+        if not isinstance(self.tolerance, int | float | None):
+            raise TypeError(f"tolerance must be a number or None, not {self.tolerance!r}")
         if self.baseline == self.candidate:
             raise ValueError(f"'{self.name}' compares a variant with itself")
         for stated in self.statements:
@@ -58,6 +62,8 @@ class Claim:
                 raise TypeError(
                     f"'{self.name}' needs a statement such as at_least(2), not {stated!r}"
                 )
+            if not isinstance(stated.when, When):
+                raise TypeError(f"when= takes a When(...), not {stated.when!r}")
             if self.metric.is_timed and not isinstance(stated, RatioRange):
                 raise ValueError(f"'{self.name}' is timed, so it can only state a ratio")
         compares = self.metric.is_timed or any(

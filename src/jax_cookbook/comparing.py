@@ -4,21 +4,24 @@ import math
 import statistics
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import jax
 
 from jax_cookbook import arrays, sampling, timing
+from jax_cookbook.arguments import ArgumentTrial
 from jax_cookbook.comparison import Comparison, Timing, outcome
 from jax_cookbook.free_cores import CoreGate
-from jax_cookbook.outputs import Leaves, check_outputs
+from jax_cookbook.outputs import Leaves, check_outputs, first_nan
 from jax_cookbook.units import format_value
 from jax_cookbook.variant import Variant
 
 # A call is a pause if it takes this many medians. Pauses are reported from this share of the time.
 _PAUSE_FACTOR = 5
 _PAUSE_SHARE = 0.15
+# Walking a result is reported from this share of a call, once it is more than the timer costs.
+_WAITING_SHARE = 0.2
+_WAITING_SECONDS = 2e-5
 
 
 def compare(
@@ -31,7 +34,7 @@ def compare(
     """Times two functions on the same arguments, and says whether the candidate is faster.
 
     Every array in each result is waited for, the first call is timed apart from the rest, and a
-    function that donates its arguments gets copies.
+    function that donates or changes its arguments works on copies.
 
     Args:
         baseline: The function that you have.
@@ -44,21 +47,25 @@ def compare(
     Raises:
         OutputMismatch: If the outputs differ.
     """
-    if not budget > 0:
+    if not 0 < budget < math.inf:
         raise ValueError(f"budget must be a positive number of seconds, not {budget!r}")
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"tolerance must be zero or more, or None, not {tolerance!r}")
     first, second = _Side("baseline", baseline, args), _Side("candidate", candidate, args)
+    notes = list(_settings_warnings())
     if tolerance is not None:
-        check_outputs(first.output(), second.output(), tolerance)
+        check_outputs(expected := first.output(), second.output(), tolerance)
+        if leaf := first_nan(expected):
+            notes.append(f"{leaf} holds NaN on both sides, so their agreement shows little")
     timers = {side.role: timing.SteadyTimer(side.variant()) for side in (first, second)}
-    plan = replace(sampling.IN_PROCESS, budget=budget)
-    series = sampling.Series(*timers, is_clear=lambda found: outcome(found) != "inconclusive")
+    plan = sampling.IN_PROCESS.with_budget(budget)
+    series = sampling.Series(
+        first.role, second.role, lambda found: outcome(found) != "inconclusive"
+    )
     sampling.interleave(
         [series], lambda role: timers[role].sample(), plan, CoreGate(), timing.clock
     )
 
-    notes = list(_settings_warnings())
     for side in (first, second):
         timer = timers[side.role]
         notes += side.cautions(timer.durations, timer.compilations)
@@ -87,20 +94,20 @@ class _Side:
                 "write compare(f, g, x), not compare(f(x), g(x))"
             )
         self.role = role
-        self._variant = Variant(function, *args, recompiles=True)
-        # On copies, since only a call can tell whether the function consumes its arguments.
-        copies = arrays.copy_arrays(args)
+        # On a copy, since only a call can tell what the function does to its arguments.
+        trial = ArgumentTrial(args)
         with timing.count_compilations() as compilations:
             start = timing.clock()
-            self._result = timing.call(self._variant, copies)
+            self._result = timing.call(Variant(function), trial.copy)
             self._first_call = timing.clock() - start
-        self._compilations = compilations.count
-        self._variant.donates = arrays.any_deleted(copies)
-        self._returns_nothing = self._result is None
         if isinstance(self._result, Iterator):
-            raise TypeError(
-                f"the {role} returns an iterator, which has done no work yet: use list()"
-            )
+            raise TypeError(f"the {role} returns an iterator, which has done no work: use list()")
+        self._compilations = compilations.count
+        self._variant = Variant(
+            function, *trial.reusable(), donates=trial.is_consumed, recompiles=True
+        )
+        self._returns_nothing = self._result is None
+        self._waiting = min(timing.time_call(Variant(lambda: self._result)) for _ in range(3))
 
     def output(self) -> Leaves:
         return arrays.to_host(self._result)
@@ -123,6 +130,11 @@ class _Side:
                 "calls are part of its steady time. See the recipes hoist-jit and bucket-shapes"
             )
         median = statistics.median(durations)
+        if self._waiting > max(_WAITING_SHARE * median, _WAITING_SECONDS):
+            yield (
+                f"the {self.role} returns a tree that takes {format_value(self._waiting, 's')} "
+                "to walk while waiting for it, which its time may include. Return fewer leaves"
+            )
         pauses = [seconds for seconds in durations if seconds > _PAUSE_FACTOR * median]
         if pauses and (share := math.fsum(pauses) / math.fsum(durations)) >= _PAUSE_SHARE:
             yield (

@@ -43,6 +43,8 @@ class When:
             raise ValueError(f"backend must be 'cpu', 'gpu' or 'tpu', not {self.backend!r}")
         if isinstance(self.cpu_has, str) or isinstance(self.cpu_lacks, str):
             raise TypeError("cpu_has and cpu_lacks take a tuple of feature names")
+        if not (isinstance(self.cores, int) and isinstance(self.devices, int)):
+            raise TypeError("cores and devices take whole numbers")
         SpecifierSet(self.jax or "")
 
     def met_by(self, host: Host) -> bool:

@@ -28,9 +28,15 @@ def check_meaningful(leaves: Leaves) -> None:
     """Two results that are both empty, or both NaN, agree without being right."""
     if not leaves:
         raise OutputMismatch("it returns nothing, so there is no result to wait for or to check")
+    if name := first_nan(leaves):
+        raise OutputMismatch(f"{name} holds NaN")
+
+
+def first_nan(leaves: Leaves) -> str | None:
     for path, leaf in leaves:
         if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fc" and np.isnan(leaf).any():
-            raise OutputMismatch(f"output{path} holds NaN")
+            return f"output{path}"
+    return None
 
 
 def _leaf_errors(expected: Leaves, actual: Leaves) -> list[tuple[str, float]]:

@@ -7,7 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-_FOLDERS = re.compile(r"(?<![\w./\\])(?:[A-Za-z]:|~)?[/\\](?:[^\s/\\'\",:]+[/\\])+")
+_ROOT = r"(?:\w+://|(?:[A-Za-z]:|~)?[/\\])"
+# Only quotes show where a path with spaces in it ends.
+_QUOTED_FOLDERS = re.compile(rf"(?<=['\"]){_ROOT}[^'\"]*[/\\](?=[^'\"]*['\"])")
+_FOLDERS = re.compile(rf"(?<![\w./\\]){_ROOT}[^\s'\",]*[/\\]")
 _PRIVATE_SETTING = re.compile("ADDRESS|HOST|SERVER|URL|TOKEN|SECRET|PASSWORD|_KEY$|_DIR$")
 
 
@@ -16,7 +19,7 @@ def scrub(text: str) -> str:
     with suppress(RuntimeError):
         if len(Path.home().parts) > 1:
             text = re.sub(re.escape(str(Path.home())) + r"(?!\w)", "~", text)
-    text = _FOLDERS.sub(".../", text)
+    text = _FOLDERS.sub(".../", _QUOTED_FOLDERS.sub(".../", text))
     host = socket.gethostname()
     names = {host: "<host>", host.partition(".")[0]: "<host>"}
     with suppress(KeyError, OSError):

@@ -109,7 +109,7 @@ class Worker:
                     ) from None
         if status != "ok":
             raise WorkerFailure(value, "skipped" if status == "skipped" else "error")
-        return value
+        return pickle.loads(value)
 
     def close(self) -> None:
         if sys.platform != "win32":

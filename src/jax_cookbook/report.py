@@ -1,6 +1,5 @@
 """Shows a run: progress and a table in a terminal, plain lines in a log."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -30,6 +29,8 @@ class LogReporter:
 
     def __init__(self, console: Console) -> None:
         self.console = console
+        self._recipe_id = ""
+        self._reruns: dict[str, str] = {}
 
     @contextmanager
     def running(self, results: Results, recipes: int) -> Iterator[None]:
@@ -38,8 +39,9 @@ class LogReporter:
             self._say(f"Settings: {describe_settings(results.environment.settings)}")
         yield
 
-    def begin(self, recipe_id: str) -> None:
-        pass
+    def begin(self, recipe_id: str, rerun: str) -> None:
+        self._recipe_id = recipe_id
+        self._reruns[recipe_id] = rerun
 
     def step(self, step: str) -> None:
         pass
@@ -70,15 +72,13 @@ class LogReporter:
             self._say("Interrupted: these results are partial.", "yellow")
 
     def _explain(self, claim: ClaimResult, results: Results) -> None:
-        target = next(recipe.target for recipe in results.recipes if recipe.id == claim.recipe)
         measured = wording.measured(claim)
         details = {
             "stated": claim.stated,
             "this machine": measured and f"{measured}, in {wording.processes(claim)}",
             "reason": claim.reason,
             "your settings": describe_settings(results.environment.settings),
-            "rerun": f"jax-cookbook check {shlex.quote(target)}"
-            + " --large" * (results.mode == "large"),
+            "rerun": self._reruns.get(claim.recipe),
         }
         self.console.print()
         self._say(f"{claim.verdict.upper()} {claim.recipe} | {claim.claim}", _STYLES[claim.verdict])
@@ -95,7 +95,6 @@ class TerminalReporter(LogReporter):
 
     def __init__(self, console: Console) -> None:
         super().__init__(console)
-        self._recipe_id = ""
         # Drawn between steps only: a refresh thread would compete with what is being timed.
         self._progress = Progress(
             BarColumn(bar_width=20),
@@ -113,9 +112,6 @@ class TerminalReporter(LogReporter):
         self._progress.update(self._task, total=recipes)
         with super().running(results, recipes), self._progress:
             yield
-
-    def begin(self, recipe_id: str) -> None:
-        self._recipe_id = recipe_id
 
     def step(self, step: str) -> None:
         description = one_line(f"{self._recipe_id}: {step}")

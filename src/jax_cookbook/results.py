@@ -37,7 +37,6 @@ class RecipeResult:
     chapter: str
     title: str
     source_hash: str
-    target: str
     seconds: float
 
 

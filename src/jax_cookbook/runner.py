@@ -25,13 +25,21 @@ _ORDER = ("steady", "cold", "exact", "process")
 def check_recipe(
     recipe: Recipe, mode: Mode, nursery: Nursery, on_step: Callable[[str], None] = lambda step: None
 ) -> list[ClaimResult]:
+    try:
+        return _check(recipe, mode, nursery, on_step)
+    except WorkerFailure as failure:
+        return [_unloadable(recipe, failure)]
+    except Exception as error:  # whatever one recipe provokes, the others' results must survive
+        return [_unloadable(recipe, WorkerFailure(f"{type(error).__name__}: {error}"))]
+
+
+def _check(
+    recipe: Recipe, mode: Mode, nursery: Nursery, on_step: Callable[[str], None]
+) -> list[ClaimResult]:
     with closing(Bench(recipe, nursery)) as bench:
         on_step("loading")
-        try:
-            claims, host = bench.ask_recipe("claims"), bench.ask_recipe("host")
-            _check_variant_names(recipe, {name for claim in claims for name in claim.variants})
-        except WorkerFailure as failure:
-            return [_unloadable(recipe, failure)]
+        claims, host = bench.ask_recipe("claims"), bench.ask_recipe("host")
+        _check_variant_names(recipe, {name for claim in claims for name in claim.variants})
         trials = [Trial(claim, host, quick=mode == "quick") for claim in claims]
         for trial in trials:
             if trial.claim.large and mode != "large":

@@ -1,9 +1,10 @@
 """Takes interleaved samples within one process, and decides when there are enough."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from jax_cookbook import stats
 from jax_cookbook.free_cores import CoreGate
@@ -26,6 +27,12 @@ class Plan:
     precision: float
     patience: float
     budget: float
+
+    def with_budget(self, seconds: float) -> "Plan":
+        """A longer budget needs later looks, or short calls could not use it."""
+        doublings = math.ceil(math.log2(seconds / self.budget))
+        later = (self.looks[-1] * 2 ** (i + 1) for i in range(doublings))
+        return replace(self, looks=(*self.looks, *later), budget=seconds)
 
     def estimate(self, pairs: Sequence[Pair]) -> Estimate:
         alpha = stats.ALPHA / len(self.looks)

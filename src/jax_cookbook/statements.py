@@ -121,7 +121,7 @@ def exactly(*, baseline: int | None = None, candidate: int, when: When = EVERYWH
 
 def under(limit: float, *, when: When = EVERYWHERE) -> Limit:
     """An upper limit on the candidate alone, in the metric's unit (bytes for memory)."""
-    return Limit(limit, when)
+    return Limit(float(limit), when)
 
 
 def _above_one(factor: float) -> float:

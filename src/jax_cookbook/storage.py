@@ -64,7 +64,11 @@ def load(path: Path) -> Results:
         document = json.loads(data)  # given bytes, json detects UTF-16 and a BOM by itself
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is cut short or is not JSON: {error}") from None
-    if not isinstance(document, dict) or type(document.get("format")) is not int:
+    if (
+        not isinstance(document, dict)
+        or type(document.get("format")) is not int
+        or document["format"] < 1
+    ):
         raise UsageError(f"{path} is not a results file: it has no format number")
     if document["format"] > FORMAT:
         raise UsageError(

@@ -74,31 +74,34 @@ class SteadyTimer:
         self.durations: list[float] = []
         self.compilations = 0
         with count_compilations() as compilations:
-            seconds = time_call(variant)
+            _, cost = self._calls(1)
         if compilations.count and not variant.recompiles:
-            seconds = time_call(variant)  # a function fed its own output may compile twice
-        self._loops = _loops_for(seconds)
+            _, cost = self._calls(1)  # a function that keeps state may compile twice
+        self._loops = _loops_for(cost)
 
     def sample(self) -> float:
         # Calibrated on the samples themselves: one slow moment beforehand must not fix the count.
         while True:
-            seconds = self._mean_time()
-            loops, self._loops = self._loops, max(self._loops, _loops_for(seconds))
+            loops = self._loops
+            with count_compilations() as compilations:
+                # An extra first call refills the caches that the other side has emptied.
+                durations, cost = self._calls(loops + (loops > 1))
+            if compilations.count and not self._variant.recompiles:
+                raise MeasurementError(
+                    "it compiled inside a run-time sample, after warming up. "
+                    "If that is the point, give its Variant recompiles=True"
+                )
+            self.durations += durations
+            self.compilations += compilations.count
+            self._loops = max(loops, _loops_for(cost))
             if self._loops <= 2 * loops:
-                return seconds
+                return statistics.fmean(durations[-loops:])
 
-    def _mean_time(self) -> float:
-        with count_compilations() as compilations:
-            # An extra first call refills the caches that the other side has emptied.
-            calls = [time_call(self._variant) for _ in range(self._loops + (self._loops > 1))]
-        self.durations += calls
-        self.compilations += compilations.count
-        if compilations.count and not self._variant.recompiles:
-            raise MeasurementError(
-                "it compiled inside a run-time sample, after warming up. "
-                "If that is the point, give its Variant recompiles=True"
-            )
-        return statistics.fmean(calls[-self._loops :])
+    def _calls(self, count: int) -> tuple[list[float], float]:
+        """Each call's time, and their mean cost with set-up, which for a donation may dwarf it."""
+        start = clock()
+        durations = [time_call(self._variant) for _ in range(count)]
+        return durations, (clock() - start) / count
 
 
 def _loops_for(seconds: float) -> int:

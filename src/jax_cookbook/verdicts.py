@@ -87,7 +87,8 @@ def _weigh(statement: RatioRange, runs: Sequence[Run], plan: Plan, quick: bool) 
         return Judgement("held", estimate)
     if agreement == "disagrees":
         return Judgement("inconclusive", estimate, _UNCONFIRMED, is_final=False)
-    reason = "the interval straddles the stated figure"
+    straddles = statement.agreement(estimate) == "straddles"
+    reason = "the interval straddles the stated figure" if straddles else "its processes disagree"
     return Judgement(
         "inconclusive", estimate, reason, is_quick_look or len(runs) >= max(_PROCESS_LOOKS)
     )

@@ -80,6 +80,9 @@ class Session:
             raise MeasurementError(
                 f"'{repeated[0]}' is claimed twice; give one Claim both statements"
             )
+        metrics = {claim.metric.name: claim.metric for claim in claims}
+        if shared := [c.metric.name for c in claims if c.metric != metrics[c.metric.name]]:
+            raise MeasurementError(f"two different metrics are both called '{shared[0]}'")
         portable = [copy.copy(claim) for claim in claims]
         for claim in portable:  # options may hold the recipe's functions, which the parent lacks
             claim.metric = replace(claim.metric, options=())
@@ -118,7 +121,8 @@ class Session:
 
 def _answer(session: Session, request: str, args: tuple[Any, ...]) -> tuple[str, Any]:
     try:
-        return "ok", getattr(session, request)(*args)
+        # Pickled apart from its envelope, so that a value which cannot travel fails one request.
+        return "ok", pickle.dumps(getattr(session, request)(*args))
     except Skip as skip:
         return "skipped", str(skip)
     except MeasurementError as error:

@@ -63,7 +63,7 @@ def checked_results(book: Book) -> Results:
         listed = "; ".join(f"{claim.recipe} | {claim.claim} ({claim.verdict})" for claim in failed)
         raise UsageError(
             f"the site is built only from claims that pass, and these did not: {listed}. "
-            f"Find the cause with 'jax-cookbook check {failed[0].recipe} --large', "
+            f"Find the cause with 'nox -s recipes -- {failed[0].recipe} --large', "
             "then run 'nox -s docs'."
         )
     return results
