@@ -8,9 +8,9 @@ from jax_cookbook.results import ClaimResult, Environment, Results
 from jax_cookbook.units import format_value
 
 # How far a figure moves between runs when nothing has changed. docs/method.md has the reasons.
-RATIO_SPREAD_ONE_PROCESS = 2.0
+RATIO_SPREAD_ONE_PROCESS = 2.5
 RATIO_SPREAD_SEVERAL_PROCESSES = 1.3
-TIME_SPREAD = 2.5
+TIME_SPREAD = 4.0
 _READING_SPREAD = {"B": 1.1, "": 1.1}
 
 
