@@ -107,15 +107,21 @@ def test_children_end_with_their_worker(tmp_path, check, ending, verdict):
     eventually(lambda: all(map(is_gone, noted(tmp_path))))
 
 
-def start_check(tmp_path, *targets):
+def start_check(tmp_path, *targets, first=""):
+    # A shell starts background jobs with Ctrl-C ignored, and nohup does the same to SIGHUP.
+    script = f"""
+import os, runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+{first}
+runpy.run_module("jax_cookbook")
+"""
     return subprocess.Popen(
-        [sys.executable, "-m", "jax_cookbook", "check", *targets, "--json", "out.json"],
+        [sys.executable, "-c", script, "check", *targets, "--json", "out.json"],
         cwd=tmp_path,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        # A shell starts background jobs with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
 
 
@@ -159,18 +165,20 @@ def test_an_unwritable_path_is_refused_before_anything_runs(tmp_path, path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_with_one_core_the_multi_core_claims_state_nothing(tmp_path, check):
+def test_with_one_core_the_multi_core_claims_state_nothing(tmp_path):
     # Only the statements that need cores, so that no verdict here rests on a real time.
     for name in ("multi_core_cpu", "vmap_to_pmap"):
         source = (ROOT / f"recipes/parallel/{name}.py").read_text()
         only = "for c in CLAIMS: c.statements = [s for s in c.statements if s.when.cores > 1]\n"
         (tmp_path / f"{name}.py").write_text(source + only)
-    one_cpu = [min(os.sched_getaffinity(0))]
-    run = check(
-        *tmp_path.glob("*.py"), "--quick", preexec_fn=lambda: os.sched_setaffinity(0, one_cpu)
+    pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    with start_check(tmp_path, *tmp_path.glob("*.py"), "--quick", first=pin) as run:
+        output = run.communicate(timeout=300)[0]
+    results = storage.load(tmp_path / "out.json")
+    assert (run.returncode, {claim.verdict for claim in results.claims}) == (0, {"measured"}), (
+        output
     )
-    assert (run.status, set(run.verdicts)) == (0, {"measured"})
-    assert run.results["environment"]["usable_cores"] == 1
+    assert results.environment.usable_cores == 1
 
 
 @pytest.mark.parametrize(
