@@ -78,20 +78,21 @@ class NotAPytree:
 @pytest.mark.parametrize(
     "wrap", [lambda x: x, lambda x: {"a": [None, x]}, lambda x: (NotAPytree([x]),)]
 )
-def test_work_that_finishes_after_the_call_returns_is_timed(clock, wrap):
-    def dispatching(seconds):
-        def work(x):
-            clock.now += seconds
-            return x
+def test_the_clock_is_never_read_while_work_is_under_way(clock, monkeypatch, wrap):
+    products, was_ready = [], []
+    cube = jax.jit(lambda x: x @ x @ x)  # long enough to outlast its dispatch
 
-        # On a CPU, a callback in a large enough program runs while Python goes on.
-        late = jax.jit(
-            lambda x: jax.pure_callback(work, jax.ShapeDtypeStruct((), x.dtype), (x @ x).sum())
-        )
-        return lambda x: wrap(late(x))
+    def dispatch(x):
+        products[:] = [cube(x)]
+        return wrap(products[0])
 
-    found = compare(dispatching(0.3), dispatching(0.1), jnp.ones((300, 300)))
-    assert (found.baseline.steady, found.candidate.steady) == pytest.approx((0.3, 0.1))
+    def watchful_clock():
+        was_ready.extend(product.is_ready() for product in products)
+        return clock()
+
+    monkeypatch.setattr(timing, "clock", watchful_clock)
+    compare(clock.costing(0.2, dispatch), clock.costing(0.1, dispatch), jnp.ones((512, 512)))
+    assert set(was_ready) == {True}
 
 
 def test_donated_arguments_are_copied_and_the_readers_arrays_survive(clock):
