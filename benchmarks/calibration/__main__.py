@@ -3,7 +3,6 @@
 import json
 import statistics
 import time
-from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import asdict
 from datetime import date
@@ -19,6 +18,7 @@ from benchmarks.calibration.trials import known_ratio_trials, unlike_trials
 from benchmarks.calibration.with_pyperf import PyperfResult, compare_with_pyperf
 from benchmarks.calibration.workloads import WORKLOADS
 from jax_cookbook.environment import find_environment
+from jax_cookbook.wording import markdown_table
 
 _FULL = 200
 _UNLIKE_SHARE = 0.1
@@ -67,7 +67,7 @@ def _scores(quiet: list[Trial], hog: list[Trial]) -> str:
         [pair[0].what, *(s.figure + " (missed)" * (not s.is_met) for s in pair), pair[0].target]
         for pair in zip(score(quiet), score(hog), strict=True)
     )
-    return _table(["", "Quiet", "Beside the hog", "Target"], rows)
+    return markdown_table(["", "Quiet", "Beside the hog", "Target"], rows)
 
 
 def _beside_pyperf(rivals: list[PyperfResult], hog: list[Trial]) -> str:
@@ -78,11 +78,9 @@ def _beside_pyperf(rivals: list[PyperfResult], hog: list[Trial]) -> str:
         said = f"{ratios[0]:.2f}x to {ratios[-1]:.2f}x in {len(ours)} tries"
         took = f"{statistics.median(trial.seconds for trial in ours):.1f} s"
         rows.append([rival.workload, rival.says, f"{rival.seconds:.0f} s", said, took])
-    return _table(["Beside the hog", "pyperf, one try", "Time", "`compare`", "Median time"], rows)
-
-
-def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
+    return markdown_table(
+        ["Beside the hog", "pyperf, one try", "Time", "`compare`", "Median time"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import get_args
 
 from jax_cookbook.results import ClaimResult
@@ -14,6 +15,11 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 def one_line(text: str) -> str:
     """Text from a recipe or a file, without anything that could steer a terminal."""
     return _CONTROL.sub(" ", text)
+
+
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The cells are Markdown: text from a recipe or a file must be escaped first."""
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
 
 
 def ratio_and_interval(ratio: float, low: float, high: float, unit: str = "s") -> tuple[str, str]:

@@ -99,8 +99,7 @@ def _cell(main: str, *notes: str) -> str:
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], style: str) -> str:
-    lines = (f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
-    return f'<div class="{style}" markdown>\n\n' + "\n".join(lines) + "\n\n</div>"
+    return f'<div class="{style}" markdown>\n\n{wording.markdown_table(headings, rows)}\n\n</div>'
 
 
 def text(words: str) -> str:
