@@ -9,8 +9,7 @@ from typing import Annotated
 
 import typer
 
-from jax_cookbook import index, storage
-from jax_cookbook.diff import describe_changes
+from jax_cookbook import index
 from jax_cookbook.errors import UsageError
 from jax_cookbook.needs import TIMEOUT
 from jax_cookbook.results import Mode
@@ -87,6 +86,9 @@ def diff(
     after: Annotated[Path, typer.Argument(metavar="B.json")],
 ) -> None:
     """Show what changed between two runs that `check --json` wrote."""
+    from jax_cookbook import storage
+    from jax_cookbook.diff import describe_changes
+
     print(describe_changes(storage.load(before), storage.load(after)))
 
 
