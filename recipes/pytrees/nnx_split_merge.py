@@ -93,6 +93,7 @@ def variants() -> Variants:
     }
 
 
+# The floors follow the gains on JAX 0.10, which are smaller than on 0.12.
 CLAIMS = [
     Claim("nnx.jit", "split once", at_least(3.5)),
     Claim("nnx.jit", "jit_partial", at_least(2.5)),
