@@ -6,6 +6,7 @@ copied code cannot lean on a name that is defined only below its region.
 
 import ast
 import inspect
+import runpy
 import sys
 import threading
 from pathlib import Path
@@ -16,6 +17,7 @@ sys.modules["jax_cookbook"] = None
 
 import jax  # noqa: E402
 
+INPUTS = Path(__file__).parents[1] / "src/jax_cookbook/inputs.py"
 called = set()
 
 
@@ -36,6 +38,7 @@ claimed = []
 scope = copied | {name.name: MagicMock() for name in harness.names}
 scope |= {
     "__name__": "rest",
+    "normal_arrays": runpy.run_path(str(INPUTS))["normal_arrays"],
     "usable_cores": lambda: 2,
     "Variant": lambda function, *args, **options: SimpleNamespace(function=function, args=args),
     "Claim": lambda *sides, large=False, **options: large or claimed.extend(sides[:2]),

@@ -55,7 +55,7 @@ def test_the_page_shows_the_measured_code_and_figure(book):
     page = (book / "site/recipes/jit/demo/index.html").read_text(encoding="utf-8")
     assert "10.0x faster (10.0–10.0)" in page
     assert "def double(x):" in re.sub("<.*?>", "", page)
-    assert 'aria-label="Chart of speed-ups' in page
+    assert 'aria-label="Chart of gains' in page
     assert "CLAIMS" not in page
 
 

@@ -18,6 +18,7 @@ from jax_cookbook.nursery import Nursery
 from jax_cookbook.results import ClaimResult
 from jax_cookbook.runner import check_recipe
 from jax_cookbook.sampling import STEADY
+from jax_cookbook.schedule import run_alone
 
 _UNLIKE_ROWS = (8, 256)
 _PILOT_PROCESSES = 3
@@ -80,7 +81,7 @@ def _check(rows: int, floor: float | None, times: int) -> list[tuple[ClaimResult
     with closing(Nursery(TIMEOUT)) as nursery:
         for _ in range(times):
             start = time.perf_counter()
-            (claim,) = check_recipe(recipe, "standard", nursery)
+            (claim,) = run_alone(check_recipe(recipe, "standard", nursery)).claims
             if claim.verdict == "error":
                 raise RuntimeError(claim.reason)
             checks.append((claim, time.perf_counter() - start))

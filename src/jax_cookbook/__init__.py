@@ -6,18 +6,23 @@ from jax_cookbook.claims import Claim
 from jax_cookbook.comparison import Comparison
 from jax_cookbook.conditions import When
 from jax_cookbook.errors import OutputMismatch, Skip
+from jax_cookbook.inputs import normal_arrays
 from jax_cookbook.machine import usable_cores
 from jax_cookbook.metrics import (
+    BYTES_EXCHANGED,
     COLD_TIME,
     COMPILATIONS,
     COMPILE_TIME,
     COMPILED_MEMORY,
+    CORES_USED,
     ERROR,
+    FLOPS,
     HLO_INSTRUCTIONS,
     PEAK_MEMORY,
     PYTHON_CALLS,
     RUN_TIME,
     calls_to,
+    custom_metric,
     hlo_count,
 )
 from jax_cookbook.statements import (
@@ -30,14 +35,18 @@ from jax_cookbook.statements import (
     within,
     worse_by,
 )
+from jax_cookbook.sweeps import Sweep
 from jax_cookbook.variant import Variant, Variants
 
 __all__ = [
+    "BYTES_EXCHANGED",
     "COLD_TIME",
     "COMPILATIONS",
     "COMPILED_MEMORY",
     "COMPILE_TIME",
+    "CORES_USED",
     "ERROR",
+    "FLOPS",
     "HLO_INSTRUCTIONS",
     "PEAK_MEMORY",
     "PYTHON_CALLS",
@@ -46,6 +55,7 @@ __all__ = [
     "Comparison",
     "OutputMismatch",
     "Skip",
+    "Sweep",
     "Variant",
     "Variants",
     "When",
@@ -53,10 +63,12 @@ __all__ = [
     "calls_to",
     "check_file",
     "compare",
+    "custom_metric",
     "exactly",
     "hlo_count",
     "no_better_than",
     "no_worse_than",
+    "normal_arrays",
     "scales_with_cores",
     "under",
     "usable_cores",

@@ -25,24 +25,32 @@ class VariantFailure(WorkerFailure):
 class Bench:
     """Starts a worker for each distinct set of needs, when it is first asked for."""
 
-    def __init__(self, recipe: Recipe, nursery: Nursery) -> None:
-        self._recipe = recipe
+    def __init__(self, recipe: Recipe, nursery: Nursery, gate: CoreGate) -> None:
+        self.recipe = recipe
         self.nursery = nursery
-        self.gate = CoreGate()
+        self.gate = gate
+        self._point: tuple[int, int] | None = None
         self._workers: dict[ProcessNeeds, Worker] = {}
 
     def ask_recipe(self, request: str) -> Any:
-        return self._worker(self._recipe.needs).ask(request)
+        return self._worker(self.recipe.needs).ask(request)
 
     def ask_variant(self, request: str, variant: str, *args: Any) -> Any:
         with _blaming(variant):
-            return self._worker(self._recipe.needs_of(variant)).ask(request, variant, *args)
+            return self._worker(self.recipe.needs_of(variant)).ask(request, variant, *args)
 
     def read_once(self, variant: str, metric: Metric) -> float:
         if metric.kind == "process":
             self.close()  # frees the device, and nothing else may raise the high-water mark
         self.ask_variant("prepare", variant, metric.name)
         return self.ask_variant("sample", variant, metric.name)
+
+    def move_to(self, sweep: int, size: int) -> None:
+        """From now on, variants are those of this sweep at this size."""
+        self._point = (sweep, size)
+        for worker in self._workers.values():
+            if worker.is_alive:
+                worker.ask("move_to", *self._point)
 
     def close(self) -> None:
         while self._workers:
@@ -54,7 +62,9 @@ class Bench:
         if needs not in self._workers:
             worker = self._workers[needs] = self.nursery.take(needs)
             try:
-                worker.ask("load", self._recipe.path)
+                worker.ask("load", self.recipe.path)
+                if self._point:
+                    worker.ask("move_to", *self._point)
             except WorkerFailure:
                 worker.close()
                 raise

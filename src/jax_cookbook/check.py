@@ -1,9 +1,8 @@
-"""The `check` command: runs recipes one after another, reports on them and stores the results."""
+"""The `check` command: runs recipes, reports on them and stores the results."""
 
 import os
 import shlex
 import signal
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
@@ -12,11 +11,12 @@ from pathlib import Path
 from jax_cookbook import storage
 from jax_cookbook.environment import find_environment
 from jax_cookbook.index import Recipe, book_directory
-from jax_cookbook.needs import TIMEOUT, ProcessNeeds
+from jax_cookbook.needs import TIMEOUT
 from jax_cookbook.nursery import Nursery
 from jax_cookbook.report import reporter_for_output
-from jax_cookbook.results import Mode, RecipeResult, Results
+from jax_cookbook.results import Environment, Mode, RecipeResult, Results
 from jax_cookbook.runner import check_recipe
+from jax_cookbook.schedule import Job, room_for_jobs, run_jobs
 
 INTERRUPTED = 130
 
@@ -47,16 +47,18 @@ def run_check(
             closing(Nursery(timeout)) as nursery,
             reporter.running(results, len(pending)),
         ):
-            for recipe in pending:
-                start = time.monotonic()
-                reporter.begin(recipe.id, _rerun_command(recipe, mode))
-                claims = check_recipe(recipe, mode, nursery, reporter.step)
-                nursery.close(keep=ProcessNeeds())
-                results.recipes.append(_entry(recipe, time.monotonic() - start))
-                results.claims += claims
-                reporter.end(claims)
+            by_id = {recipe.id: recipe for recipe in pending}
+            jobs = (Job(recipe.id, check_recipe(recipe, mode, nursery)) for recipe in pending)
+            at_once = room_for_jobs() if _may_overlap(pending, results.environment) else 1
+            for job in run_jobs(jobs, at_once, reporter.step, nursery.close):
+                assert job.result is not None
+                results.recipes.append(_entry(by_id[job.name], job.seconds))
+                results.claims += job.result.claims
+                results.curves += job.result.curves
+                reporter.end(job.name, job.result.claims, _rerun_command(by_id[job.name], mode))
             results.complete = True
             stop_listening()
+        _put_in_order(results, [recipe.id for recipe in recipes])
         try:
             if results_path:
                 storage.save(results, results_path)
@@ -71,6 +73,21 @@ def exit_status(results: Results, *, strict: bool = False) -> int:
     return int(any(claim.fails(strict=strict) for claim in results.claims))
 
 
+def _may_overlap(recipes: Sequence[Recipe], environment: Environment) -> bool:
+    """Workers cannot share an accelerator, and a reader's own recipe may need all the memory."""
+    return environment.backend == "cpu" and all(map(_is_in_book, recipes))
+
+
+def _is_in_book(recipe: Recipe) -> bool:
+    return recipe.path.parent.parent == book_directory()
+
+
+def _put_in_order(results: Results, ids: list[str]) -> None:
+    results.recipes.sort(key=lambda recipe: ids.index(recipe.id))
+    results.claims.sort(key=lambda claim: ids.index(claim.recipe))
+    results.curves.sort(key=lambda curve: ids.index(curve.recipe))
+
+
 def _reuse(recipe: Recipe, earlier: Results, results: Results) -> bool:
     claims = earlier.claims_of(recipe.id)
     entries = [
@@ -81,6 +98,7 @@ def _reuse(recipe: Recipe, earlier: Results, results: Results) -> bool:
         return False
     results.recipes += entries
     results.claims += claims
+    results.curves += earlier.curves_of(recipe.id)
     return True
 
 
@@ -98,7 +116,7 @@ def _entry(recipe: Recipe, seconds: float) -> RecipeResult:
 def _rerun_command(recipe: Recipe, mode: Mode) -> str:
     path = recipe.path
     target = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-    words = [recipe.id if path.parent.parent == book_directory() else str(target)]
+    words = [recipe.id if _is_in_book(recipe) else str(target)]
     # nox sets this, because its users have no jax-cookbook on their PATH.
     command = os.environ.get("COOKBOOK_CHECK_COMMAND", "jax-cookbook check")
     return f"{command} {shlex.join(words + ['--large'] * (mode == 'large'))}"

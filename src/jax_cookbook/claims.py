@@ -1,5 +1,7 @@
 """A claim: two variants, a metric, and what is stated about them."""
 
+import re
+
 from jax_cookbook.conditions import Host, When
 from jax_cookbook.metrics import RUN_TIME, Metric
 from jax_cookbook.statements import Counts, Limit, RatioRange, Statement
@@ -17,6 +19,7 @@ class Claim:
         tolerance: How far the outputs may differ, as a share of each leaf's largest magnitude.
             None is for two sides that compute different things, such as two problem sizes.
         large: Too slow for every run. It is checked with `--large`, and for the site.
+        myth: The name of a belief that is false if this claim holds, for the site's myths page.
     """
 
     def __init__(
@@ -27,6 +30,7 @@ class Claim:
         metric: Metric = RUN_TIME,
         tolerance: float | None = 1e-4,
         large: bool = False,
+        myth: str = "",
     ) -> None:
         self.baseline = baseline
         self.candidate = candidate
@@ -34,6 +38,7 @@ class Claim:
         self.metric = metric
         self.tolerance = tolerance
         self.large = large
+        self.myth = myth
         self._validate()
 
     @property
@@ -55,6 +60,8 @@ class Claim:
             raise TypeError(f"a Claim takes the names of variants, not {self.variants!r}")
         if not isinstance(self.tolerance, int | float | None):
             raise TypeError(f"tolerance must be a number or None, not {self.tolerance!r}")
+        if not (isinstance(self.myth, str) and re.fullmatch("[a-z0-9-]*", self.myth)):
+            raise ValueError(f"myth takes a name such as 'fresh-partial', not {self.myth!r}")
         if self.baseline == self.candidate:
             raise ValueError(f"'{self.name}' compares a variant with itself")
         for stated in self.statements:

@@ -60,7 +60,7 @@ def check(
     quick: Annotated[
         bool, typer.Option("--quick", help="Take fewer samples, in one process.")
     ] = False,
-    large: Annotated[bool, typer.Option("--large", help="Include the slow, large sizes.")] = False,
+    large: Annotated[bool, typer.Option("--large", help="Include large sizes and sweeps.")] = False,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail on inconclusive claims too.")
     ] = False,

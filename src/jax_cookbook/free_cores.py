@@ -18,7 +18,8 @@ from jax_cookbook.machine import one_cpu_per_core
 
 T = TypeVar("T")
 
-_PATIENCE = 15.0
+PATIENCE = 15.0
+QUICK_PATIENCE = 2.0
 _PAUSE = 0.1
 # Below 1, because a CPU clocks lower when all its cores work.
 _ENOUGH = 0.75
@@ -56,9 +57,10 @@ class CoreGate:
         capacity: Callable[[int], float] = parallel_capacity,
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
+        patience: float = PATIENCE,
     ) -> None:
         self._capacity, self._clock, self._sleep = capacity, clock, sleep
-        self._patience = _PATIENCE
+        self._patience = patience
         self._last_free = (0, -math.inf)
 
     def run(self, cores: int, take: Callable[[], T]) -> tuple[T, bool]:

@@ -14,9 +14,10 @@ class Metric:
 
     Attributes:
         name: As it appears in reports.
-        unit: "s", "B", "count", or "" for a plain number.
+        unit: "s", "B", "count", "cores", or "" for a plain number.
         kind: A "steady" metric is sampled warm and a "cold" one with JAX's caches cleared. An
-            "exact" one is read once, and a "process" one once in a worker of its own.
+            "exact" one is read once, a "cold count" once with the caches cleared, and a
+            "process" one once in a worker of its own.
         reader: The module and function that take one reading in the worker. Named and not
             held, so that the parent can have a metric without importing JAX.
         options: Further arguments for that function.
@@ -24,7 +25,7 @@ class Metric:
 
     name: str
     unit: str
-    kind: Literal["steady", "cold", "exact", "process"]
+    kind: Literal["steady", "cold", "exact", "cold count", "process"]
     reader: tuple[str, str]
     options: tuple[Any, ...] = ()
 
@@ -43,12 +44,25 @@ class Metric:
 RUN_TIME = Metric("run time", "s", "steady", ("timing", "SteadyTimer"))
 COMPILE_TIME = Metric("compile time", "s", "cold", ("timing", "time_compilation"))
 COLD_TIME = Metric("time from cold", "s", "cold", ("timing", "time_from_cold"))
-COMPILATIONS = Metric("compilations", "count", "exact", ("timing", "compilations_from_cold"))
+COMPILATIONS = Metric("compilations", "count", "cold count", ("timing", "compilations_from_cold"))
 COMPILED_MEMORY = Metric("compiled memory", "B", "exact", ("probes", "compiled_memory"))
 PEAK_MEMORY = Metric("peak memory", "B", "process", ("probes", "peak_memory"))
 ERROR = Metric("error", "", "exact", ("probes", "numerical_error"))
 HLO_INSTRUCTIONS = Metric("HLO instructions", "count", "exact", ("probes", "hlo_instructions"))
 PYTHON_CALLS = Metric("Python calls", "count", "exact", ("probes", "python_calls"))
+BYTES_EXCHANGED = Metric("bytes exchanged", "B", "exact", ("probes", "bytes_exchanged"))
+FLOPS = Metric("arithmetic operations", "count", "exact", ("probes", "flops"))
+CORES_USED = Metric("cores in use", "cores", "steady", ("timing", "CoreMeter"))
+
+
+def custom_metric(
+    name: str, read: Callable[[Variant], float], unit: Literal["count", "B", ""] = "count"
+) -> Metric:
+    """Any exact cost that `read` can work out from a variant's `function` and `args`."""
+    if not callable(read) or unit not in ("count", "B", ""):
+        raise TypeError('custom_metric takes a name, a function and a unit: "count", "B" or ""')
+    # Read after the timings, so `read` is free to clear JAX's caches.
+    return Metric(name, unit, "cold count", ("probes", "custom"), (read,))
 
 
 def hlo_count(name: str, *opcodes: str) -> Metric:

@@ -1,40 +1,51 @@
-"""Starts workers ahead of need, so that importing JAX overlaps work that is not timed."""
+"""Starts workers, one ahead of need, and can end them all from any thread."""
+
+import threading
+from weakref import WeakSet
 
 from jax_cookbook.needs import ProcessNeeds
 from jax_cookbook.process import Worker, WorkerFailure
 
+_PLAIN = ProcessNeeds()
+
 
 class Nursery:
-    """Keeps a spare of each kind of worker in use. A spare has imported JAX and holds no device."""
+    """Keeps a spare plain worker, which has imported JAX and holds no device."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._spares: dict[ProcessNeeds, Worker] = {}
+        self._lock = threading.Lock()
+        self._spare: Worker | None = None
+        self._started: WeakSet[Worker] = WeakSet()
+        self._is_closed = False
 
     def take(self, needs: ProcessNeeds) -> Worker:
         """A worker that has run nothing yet. The caller closes it."""
-        if needs not in self._spares:
-            self._start(needs)
-        worker = self._spares.pop(needs)
-        try:
-            self._start(needs)
-        except BaseException:
-            worker.close()
-            raise
-        return worker
+        with self._lock:
+            if self._is_closed:
+                raise WorkerFailure("the check was stopped")
+            if needs != _PLAIN:
+                return self._start(needs)
+            worker, self._spare = self._spare or self._start(needs), self._start(needs)
+            return worker
 
     def settle(self) -> None:
-        """Returns once every spare is idle. Nothing may be timed before that."""
-        for needs, spare in list(self._spares.items()):
+        """Returns once the spare is idle. Nothing may be timed before that."""
+        if self._spare:
             try:
-                spare.finish()
+                self._spare.finish()
             except WorkerFailure:
-                self._spares.pop(needs).close()  # whoever needs one will meet the same failure
+                self._spare.close()  # whoever needs one will meet the same failure
+                self._spare = None
 
-    def close(self, keep: ProcessNeeds | None = None) -> None:
-        for needs in self._spares.keys() - {keep}:
-            self._spares.pop(needs).close()
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        for worker in list(self._started):
+            worker.close()
 
-    def _start(self, needs: ProcessNeeds) -> None:
-        spare = self._spares[needs] = Worker(needs, self._timeout)
-        spare.send("start", needs.cores)
+    def _start(self, needs: ProcessNeeds) -> Worker:
+        worker = Worker(needs, self._timeout)
+        self._started.add(worker)
+        worker.send("start", needs.cores)
+        return worker

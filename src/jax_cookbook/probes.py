@@ -1,6 +1,6 @@
 """Exact readings of a variant: counts, bytes and numerical error."""
 
-import re
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,13 +10,11 @@ from typing import Any
 import jax
 import psutil
 
-from jax_cookbook import timing
+from jax_cookbook import hlo, timing
 from jax_cookbook.arrays import to_host
-from jax_cookbook.errors import MeasurementError
+from jax_cookbook.errors import MeasurementError, Skip
 from jax_cookbook.outputs import Leaves, relative_error
 from jax_cookbook.variant import Variant
-
-_HLO_INSTRUCTION = re.compile(r"^\s*(?:ROOT )?\S+ = .*? ([a-z][a-z0-9-]*)\(", re.M)
 
 
 def output_of(variant: Variant) -> Leaves:
@@ -51,13 +49,36 @@ def peak_memory(variant: Variant) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
+def custom(variant: Variant, read: Callable[[Variant], float]) -> float:
+    value = float(read(variant))
+    if not 0 <= value < math.inf:
+        raise MeasurementError(f"a metric must be finite and not negative, and this one is {value}")
+    return value
+
+
 def hlo_instructions(variant: Variant, *opcodes: str) -> int:
     """Instructions in the optimized program: all of them, or those with one of these opcodes."""
-    found = _HLO_INSTRUCTION.findall(timing.lower(variant).compile().as_text() or "")
+    return sum(not opcodes or each.opcode in opcodes for each in _optimized_hlo(variant))
+
+
+def flops(variant: Variant) -> float:
+    """XLA's estimate, before optimization: afterwards, it cannot see into library calls."""
+    cost: Any = timing.lower(variant).cost_analysis()
+    if not cost or cost.get("flops", 0) <= 0:
+        raise Skip("needs a backend that estimates a program's arithmetic")
+    return cost["flops"]
+
+
+def bytes_exchanged(variant: Variant) -> int:
+    """The size, on one device, of the results of all collectives. A loop's body counts once."""
+    return sum(each.bytes for each in _optimized_hlo(variant) if each.opcode in hlo.COLLECTIVES)
+
+
+def _optimized_hlo(variant: Variant) -> list[hlo.Instruction]:
+    found = hlo.instructions(timing.lower(variant).compile().as_text() or "")
     if not found:
         raise MeasurementError("this backend does not show its optimized HLO")
-    # An asynchronous collective is a start and a done.
-    return sum(not opcodes or opcode.removesuffix("-start") in opcodes for opcode in found)
+    return found
 
 
 def python_calls(variant: Variant, function: Callable[..., Any] | None = None) -> int:

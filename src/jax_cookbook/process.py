@@ -6,6 +6,7 @@ import queue
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import uuid
@@ -53,9 +54,14 @@ class Worker:
         self._answers: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         self._last_output = b""
         self._is_busy = False
+        # A worker is killed when done, so it cannot remove its own temporary files.
+        self._scratch = tempfile.TemporaryDirectory(prefix="cookbook-", ignore_cleanup_errors=True)
+        self._closing = threading.Lock()
+        self._is_closed = False
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "jax_cookbook.worker"],
-            env=worker_environment(needs, os.environ) | {_MARK: self._mark},
+            env=worker_environment(needs, os.environ)
+            | {_MARK: self._mark, "TMPDIR": self._scratch.name},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -112,6 +118,13 @@ class Worker:
         return pickle.loads(value)
 
     def close(self) -> None:
+        with self._closing:
+            if not self._is_closed:  # by a second call, its process id may be another's
+                self._kill()
+                self._scratch.cleanup()
+                self._is_closed = True
+
+    def _kill(self) -> None:
         if sys.platform != "win32":
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)

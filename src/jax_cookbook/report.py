@@ -9,7 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from jax_cookbook import wording
+from jax_cookbook import break_even, wording
 from jax_cookbook.environment import describe_settings
 from jax_cookbook.results import NEEDS_LARGE, ClaimResult, Results
 from jax_cookbook.wording import one_line
@@ -29,7 +29,6 @@ class LogReporter:
 
     def __init__(self, console: Console) -> None:
         self.console = console
-        self._recipe_id = ""
         self._reruns: dict[str, str] = {}
 
     @contextmanager
@@ -39,14 +38,11 @@ class LogReporter:
             self._say(f"Settings: {describe_settings(results.environment.settings)}")
         yield
 
-    def begin(self, recipe_id: str, rerun: str) -> None:
-        self._recipe_id = recipe_id
-        self._reruns[recipe_id] = rerun
-
     def step(self, step: str) -> None:
         pass
 
-    def end(self, claims: list[ClaimResult]) -> None:
+    def end(self, recipe_id: str, claims: list[ClaimResult], rerun: str) -> None:
+        self._reruns[recipe_id] = rerun
         for claim in claims:
             measured = wording.measured(claim)
             parts = [
@@ -60,6 +56,9 @@ class LogReporter:
             self._say(f"{claim.verdict:<12} {claim.recipe} | {claim.claim} | {details}")
 
     def conclude(self, results: Results) -> None:
+        for curve in results.curves:
+            name = f"{curve.metric}: {curve.candidate} vs {curve.baseline}"
+            self._say(f"{'sweep':<12} {curve.recipe} | {name} | {break_even.describe(curve)}")
         for claim in results.claims:
             if claim.fails(strict=True):
                 self._explain(claim, results)
@@ -114,12 +113,12 @@ class TerminalReporter(LogReporter):
             yield
 
     def step(self, step: str) -> None:
-        description = one_line(f"{self._recipe_id}: {step}")
-        self._progress.update(self._task, description=description, refresh=True)
+        self._progress.update(self._task, description=one_line(step), refresh=True)
 
-    def end(self, claims: list[ClaimResult]) -> None:
+    def end(self, recipe_id: str, claims: list[ClaimResult], rerun: str) -> None:
+        self._reruns[recipe_id] = rerun
         self._progress.advance(self._task)
-        self._say(f"  {self._recipe_id}: {wording.tally(claims)}", "dim")
+        self._say(f"  {recipe_id}: {wording.tally(claims)}", "dim")
 
     def conclude(self, results: Results) -> None:
         if results.claims:

@@ -63,15 +63,39 @@ class ClaimResult:
     candidate_value: float | None = None
     baseline_error: float | None = None
     candidate_error: float | None = None
+    myth: str = ""
     processes: int = 0
     samples: list[list[list[float]]] = field(default_factory=list)
 
     @property
     def is_timed(self) -> bool:
-        return self.unit == "s"
+        return self.unit in ("s", "cores")
 
     def fails(self, *, strict: bool = False) -> bool:
         return self.verdict in ("refuted", "error") or (strict and self.verdict == "inconclusive")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point:
+    size: int
+    ratio: float
+    low: float
+    high: float
+    baseline_value: float
+    candidate_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curve:
+    """One candidate against its baseline, on one metric, at each size of a sweep."""
+
+    recipe: str
+    parameter: str
+    metric: str
+    unit: str
+    baseline: str
+    candidate: str
+    points: list[Point]
 
 
 @dataclass(kw_only=True)
@@ -83,6 +107,10 @@ class Results:
     environment: Environment
     recipes: list[RecipeResult] = field(default_factory=list)
     claims: list[ClaimResult]
+    curves: list[Curve] = field(default_factory=list)
+
+    def curves_of(self, recipe_id: str) -> list[Curve]:
+        return [curve for curve in self.curves if curve.recipe == recipe_id]
 
     def claims_of(self, recipe_id: str) -> list[ClaimResult]:
         return [claim for claim in self.claims if claim.recipe == recipe_id]

@@ -18,6 +18,7 @@ from jax_cookbook.variant import Variant
 
 # Tests put a clock of their own here.
 clock = time.perf_counter
+cpu_clock = time.process_time
 
 # Long enough to dwarf the clock's cost, short enough that both sides of a pair see the same load.
 _SAMPLE_SECONDS = 0.005
@@ -57,7 +58,10 @@ def call(variant: Variant, args: tuple[Any, ...]) -> Any:
 def time_call(variant: Variant) -> float:
     args = arguments(variant)
     start = clock()
-    call(variant, args)
+    result = call(variant, args)
+    # Freeing a result is part of its cost, unless it lives in a buffer that set-up made.
+    if not variant.donates:
+        del result
     return clock() - start
 
 
@@ -102,6 +106,21 @@ class SteadyTimer:
         start = clock()
         durations = [time_call(self._variant) for _ in range(count)]
         return durations, (clock() - start) / count
+
+
+class CoreMeter:
+    """Gives samples of the process's CPU time over elapsed time, as `top` shows it."""
+
+    def __init__(self, variant: Variant) -> None:
+        self._variant = variant
+        time_call(variant)
+
+    def sample(self) -> float:
+        start, cpu_start = clock(), cpu_clock()
+        # The kernel brings a running thread's CPU time up to date only every few milliseconds.
+        while clock() - start < 8 * _SAMPLE_SECONDS or cpu_clock() == cpu_start:
+            time_call(self._variant)
+        return (cpu_clock() - cpu_start) / (clock() - start)
 
 
 def _loops_for(seconds: float) -> int:

@@ -7,7 +7,7 @@ from jax_cookbook import sampling
 from jax_cookbook.claims import Claim
 from jax_cookbook.conditions import Host
 from jax_cookbook.privacy import scrub
-from jax_cookbook.results import ClaimResult
+from jax_cookbook.results import ClaimResult, Point
 from jax_cookbook.statements import RatioRange, Statement
 from jax_cookbook.stats import Estimate
 from jax_cookbook.verdicts import Judgement, Run, Verdict, judge_exact, judge_timed
@@ -52,6 +52,20 @@ class Trial:
         assert statement is None or isinstance(statement, RatioRange)
         return judge_timed(statement, self.runs, self.plan, quick=self.quick)
 
+    def point(self, size: int) -> Point | None:
+        """None for a reading of zero, which has no ratio and no place on a logarithmic scale."""
+        found = self.judgement().estimate
+        if not (found.baseline and found.candidate):
+            return None
+        return Point(
+            size=size,
+            ratio=found.ratio,
+            low=found.low,
+            high=found.high,
+            baseline_value=found.baseline,
+            candidate_value=found.candidate,
+        )
+
     def result(self, recipe_id: str) -> ClaimResult:
         claim, statement, unit = self.claim, self.statement, self.claim.metric.unit
         if self.failure:
@@ -90,6 +104,7 @@ class Trial:
             candidate_value=_finite(estimate.candidate),
             baseline_error=self.errors.get(claim.baseline),
             candidate_error=self.errors.get(claim.candidate),
+            myth=claim.myth,
             processes=len(self.runs),
             samples=[
                 [[float(f"{value:.6g}") for value in pair] for pair in run.pairs]

@@ -37,4 +37,6 @@ def format_value(value: float, unit: str) -> str:
 
 def comparatives(unit: str) -> tuple[str, str]:
     """The words for a candidate that is better, and for one that is worse."""
-    return {"s": ("faster", "slower"), "count": ("fewer", "more")}.get(unit, ("less", "more"))
+    if unit == "s":
+        return "faster", "slower"
+    return "fewer" if unit in ("count", "cores") else "less", "more"

@@ -33,7 +33,7 @@ def ratio_and_interval(ratio: float, low: float, high: float, unit: str = "s") -
 
 def measured(claim: ClaimResult) -> str:
     if claim.is_timed and claim.ratio and claim.low is not None and claim.high is not None:
-        return "{} ({})".format(*ratio_and_interval(claim.ratio, claim.low, claim.high))
+        return "{} ({})".format(*ratio_and_interval(claim.ratio, claim.low, claim.high, claim.unit))
     return values(claim)
 
 

@@ -1,6 +1,7 @@
 """The worker process: loads one recipe and takes the samples that the parent asks for."""
 
 import copy
+import gc
 import os
 import pickle
 import signal
@@ -10,6 +11,7 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -20,6 +22,8 @@ from jax_cookbook import machine
 from jax_cookbook.claims import Claim
 from jax_cookbook.conditions import Host
 from jax_cookbook.errors import MeasurementError, Skip
+from jax_cookbook.metrics import Metric
+from jax_cookbook.sweeps import Sweep
 from jax_cookbook.variant import Variant, Variants
 
 if TYPE_CHECKING:
@@ -33,6 +37,7 @@ class Session:
         self.path = Path()
         self._module = ModuleType("recipe")
         self._variants: Variants | None = None
+        self._build_variants: Callable[[], Variants] = lambda: self._module.variants()
         self._samplers: dict[tuple[str, str], Callable[[], float]] = {}
 
     def start(self, cores: int | None) -> None:
@@ -43,6 +48,7 @@ class Session:
             if len(cpus := machine.allowed_cpus()) < cores:
                 raise Skip(f"needs {cores} cores, and {len(cpus)} can be used")
             os.sched_setaffinity(0, cpus[:cores])
+        gc.disable()  # until `load` is done: collecting during imports frees nothing, slowly
         import_module("jax")
 
     def load(self, path: Path) -> None:
@@ -52,6 +58,8 @@ class Session:
         assert spec is not None and spec.loader is not None
         self._module = sys.modules[spec.name] = module_from_spec(spec)
         spec.loader.exec_module(self._module)
+        gc.freeze()  # or every collection before a cold sample would walk all the libraries
+        gc.enable()
 
     def host(self) -> Host:
         import jax
@@ -80,13 +88,23 @@ class Session:
             raise MeasurementError(
                 f"'{repeated[0]}' is claimed twice; give one Claim both statements"
             )
-        metrics = {claim.metric.name: claim.metric for claim in claims}
-        if shared := [c.metric.name for c in claims if c.metric != metrics[c.metric.name]]:
+        return [_portable(claim) for claim in claims]
+
+    def sweeps(self) -> list[Sweep]:
+        sweeps = getattr(self._module, "SWEEPS", [])
+        if not (isinstance(sweeps, list | tuple) and all(isinstance(s, Sweep) for s in sweeps)):
+            raise MeasurementError("SWEEPS must be a list of Sweep")
+        metrics = {metric.name: metric for metric in self._metrics()}
+        if shared := [each.name for each in self._metrics() if each != metrics[each.name]]:
             raise MeasurementError(f"two different metrics are both called '{shared[0]}'")
-        portable = [copy.copy(claim) for claim in claims]
-        for claim in portable:  # options may hold the recipe's functions, which the parent lacks
-            claim.metric = replace(claim.metric, options=())
+        portable = [copy.copy(sweep) for sweep in sweeps]
+        for sweep in portable:
+            sweep.variants, sweep.claims = None, [_portable(claim) for claim in sweep.claims]
         return portable
+
+    def move_to(self, sweep: int, size: int) -> None:
+        self._variants, self._samplers = None, {}
+        self._build_variants = partial(self._module.SWEEPS[sweep].variants, size)
 
     def outputs(self, name: str) -> "tuple[Leaves, Leaves | None]":
         """A variant's output, and its reference if it has one."""
@@ -97,15 +115,20 @@ class Session:
         return output_of(variant), to_host(variant.reference()) if variant.reference else None
 
     def prepare(self, name: str, metric_name: str) -> None:
-        metric = next(c.metric for c in self._module.CLAIMS if c.metric.name == metric_name)
-        self._samplers[name, metric_name] = metric.sampler(self._variant(name))
+        if (name, metric_name) not in self._samplers:
+            metric = next(each for each in self._metrics() if each.name == metric_name)
+            self._samplers[name, metric_name] = metric.sampler(self._variant(name))
 
     def sample(self, name: str, metric_name: str) -> float:
         return float(self._samplers[name, metric_name]())
 
+    def _metrics(self) -> list[Metric]:
+        swept = [claim for sweep in getattr(self._module, "SWEEPS", []) for claim in sweep.claims]
+        return [claim.metric for claim in (*self._module.CLAIMS, *swept)]
+
     def _variant(self, name: str) -> Variant:
         if self._variants is None:
-            variants = self._module.variants()
+            variants = self._build_variants()
             if not isinstance(variants, dict):
                 raise MeasurementError("variants() must return a dict of names and Variants")
             self._variants = variants
@@ -117,6 +140,13 @@ class Session:
             raise MeasurementError(f"it is a {type(variant).__name__}, and must be a Variant")
         self._variants[name] = variant
         return variant
+
+
+def _portable(claim: Claim) -> Claim:
+    """A metric's options may hold the recipe's functions, which the parent lacks."""
+    claim = copy.copy(claim)
+    claim.metric = replace(claim.metric, options=())
+    return claim
 
 
 def _answer(session: Session, request: str, args: tuple[Any, ...]) -> tuple[str, Any]:

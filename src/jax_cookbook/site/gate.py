@@ -1,6 +1,7 @@
 """Decides whether the site may be built."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,7 +79,10 @@ def check_pages(book: Book) -> None:
             raise UsageError(f"{recipe.id} has no page: write {name}")
         code = recipe.path.relative_to(book.root.resolve()).as_posix()
         figures = f"build/generated/{recipe.id}"
-        for included in (f"{code}:code", f"{figures}.md", f"{figures}.evidence.md"):
+        needed = [f"{code}:code", f"{figures}.md", f"{figures}.evidence.md"]
+        if re.search(r"^SWEEPS\b", recipe.source, re.M):
+            needed.append(f"{figures}.sweeps.md")
+        for included in needed:
             if f'--8<-- "{included}"' not in page.read_text(encoding="utf-8"):
                 raise UsageError(f'{name} lacks the line --8<-- "{included}"')
 

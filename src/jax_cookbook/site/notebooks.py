@@ -1,0 +1,93 @@
+"""A MkDocs hook that makes executed notebooks read like the other pages, and offers them as .ipynb.
+
+mkdocs-jupyter executes them. Its HTML carries JupyterLab's style sheets and scripts, some from
+other hosts, and leaves links to other pages unresolved.
+"""
+
+import html
+import posixpath
+import re
+from pathlib import PurePosixPath
+from urllib.parse import urlsplit
+
+import jupytext
+import markdown
+from bs4 import BeautifulSoup, Tag
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.exceptions import PluginError
+from mkdocs.plugins import event_priority
+from mkdocs.structure.files import File, Files
+from mkdocs.structure.pages import Page
+from mkdocs.utils import get_relative_url
+
+_KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+# Those of the machine that builds the site, before a file name in a log message.
+_FOLDERS = re.compile(r"(?<![\w)])/(?:[^\s/]+/)+(?=[^\s/]+\.py\b)")
+_CHART_COMMENT = re.compile(r"^# Chart: (.*)", re.M)
+
+
+@event_priority(-50)  # after mkdocs-jupyter, which would make a page of each download
+def on_files(files: Files, config: MkDocsConfig) -> Files:
+    for file in [each for each in files if _is_notebook(each)]:
+        notebook = jupytext.read(file.abs_src_path)
+        notebook.metadata = {"kernelspec": _KERNEL}
+        content = jupytext.writes(notebook, fmt="ipynb")
+        files.append(File.generated(config, _download(file), content=content))
+    return files
+
+
+def on_page_content(content: str, page: Page, config: MkDocsConfig, files: Files) -> str:
+    if not _is_notebook(page.file):
+        return content
+    cells = BeautifulSoup(content, "html.parser").select(".jp-Cell:not(.jp-Cell .jp-Cell)")
+    parts = [
+        _prose(cell, page, files) if "jp-MarkdownCell" in cell["class"] else _code(cell)
+        for cell in cells
+    ]
+    url = get_relative_url(_download(page.file), page.url)
+    parts.insert(1, f'<p><a class="md-button" href="{url}" download>Download the notebook</a></p>')
+    return "\n".join(parts)
+
+
+def _is_notebook(file: File) -> bool:
+    return file.src_uri.endswith(".py") and file.is_documentation_page()
+
+
+def _download(file: File) -> str:
+    return str(PurePosixPath(file.src_uri).with_suffix(".ipynb"))
+
+
+def _prose(cell: Tag, page: Page, files: Files) -> str:
+    (prose,) = cell.select(".jp-RenderedMarkdown")
+    for link in prose.select("a[href]"):
+        address = urlsplit(str(link["href"]))
+        if "anchor-link" in link.get_attribute_list("class"):
+            link["class"] = "headerlink"
+        elif address.path and not address.scheme:
+            path = posixpath.join(posixpath.dirname(page.file.src_uri), address.path)
+            target = files.get_file_from_path(posixpath.normpath(path))
+            if target is None:
+                raise PluginError(f"{page.file.src_uri} links to {address.path}, which is no page")
+            link["href"] = address._replace(path=get_relative_url(target.url, page.url)).geturl()
+    return prose.decode_contents()
+
+
+def _code(cell: Tag) -> str:
+    source = cell.select(".jp-InputArea-editor pre")[0].get_text()
+    highlighted = markdown.markdown(
+        f"````python\n{source}\n````", extensions=["pymdownx.highlight", "pymdownx.superfences"]
+    )
+    outputs = []
+    for output in cell.select(".jp-OutputArea-output"):
+        if image := output.select_one("img"):
+            if not (comment := _CHART_COMMENT.search(source)):
+                raise PluginError(
+                    "a cell that draws needs a '# Chart: ...' comment, for its alt text"
+                )
+            outputs.append(f'<img src="{image["src"]}" alt="{html.escape(comment[1])}">')
+        elif output.get("data-mime-type") == "text/html":
+            outputs.append(output.decode_contents())
+        else:
+            printed = _FOLDERS.sub("", output.get_text().strip("\n"))
+            outputs.append(f"<pre>{html.escape(printed)}</pre>")
+    return highlighted + (f'<div class="cell-output">{"".join(outputs)}</div>' if outputs else "")

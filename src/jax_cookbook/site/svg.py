@@ -1,0 +1,58 @@
+"""Turns a Matplotlib figure into inline SVG that takes its colours from the page's theme."""
+
+import html
+import io
+import re
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from jax_cookbook import wording
+from jax_cookbook.units import format_factor
+
+# Matplotlib wants real colours, so these stand in for CSS until the SVG is written.
+INK, POINT, STATED, SECOND = "#010101", "#020202", "#030303", "#040404"
+_CSS = {
+    INK: "currentColor",
+    POINT: "var(--chart-point)",
+    STATED: "var(--chart-stated)",
+    SECOND: "var(--chart-second)",
+}
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "font.size": 10,
+    "text.parse_math": False,
+    "text.color": INK,
+    "axes.edgecolor": INK,
+    "axes.labelcolor": INK,
+    "xtick.color": INK,
+    "ytick.color": INK,
+}
+
+
+def style(name: str) -> AbstractContextManager[None]:
+    """`name` keeps apart the element ids of the charts on one page."""
+    return matplotlib.rc_context(_STYLE | {"svg.hashsalt": name})
+
+
+def ratio_ticks(low: float, high: float) -> tuple[list[float], list[str]]:
+    span = high / low
+    steps = (1, 1.25, 1.5, 2, 3, 5, 8) if span < 6 else (1, 2, 5) if span < 150 else (1,)
+    ticks = [t for p in range(-2, 8) for step in steps if low <= (t := step * 10.0**p) <= high]
+    return ticks, [format_factor(tick) for tick in ticks]
+
+
+def inline(figure: Figure, description: str) -> str:
+    svg = io.StringIO()
+    figure.savefig(svg, format="svg", transparent=True)
+    body = "<svg" + svg.getvalue().partition("<svg")[2]
+    # Its style sheet would apply to the whole page, and its metadata names other hosts.
+    body = re.sub(r"<metadata>.*?</metadata>|<style.*?</style>", "", body, flags=re.S)
+    body = re.sub(r'<g id="[^"]*"', "<g", body)
+    for stand_in, css in _CSS.items():
+        body = body.replace(f": {stand_in}", f": {css}")
+    label = html.escape(wording.one_line(description))
+    body = " ".join(body.replace("<svg", f'<svg role="img" aria-label="{label}"', 1).split())
+    return f'<figure class="chart">{body}</figure>'

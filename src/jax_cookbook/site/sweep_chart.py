@@ -1,0 +1,69 @@
+"""The chart of a sweep: each variant's cost above, and the gain with its interval below."""
+
+from itertools import cycle
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from jax_cookbook import break_even
+from jax_cookbook.results import Curve
+from jax_cookbook.site import svg
+from jax_cookbook.units import format_value
+from jax_cookbook.wording import one_line
+
+_LOOKS = ((svg.POINT, "o"), (svg.SECOND, "s"))
+
+
+def sweep_chart(curves: list[Curve]) -> str:
+    """The curves share a parameter, a metric and a baseline."""
+    first = curves[0]
+    with svg.style(f"{first.recipe} {first.parameter} {first.metric}"):
+        figure = Figure(figsize=(5.6, 4.4), layout="constrained")
+        costs, gains = figure.subplots(2, sharex=True, height_ratios=(3, 2))
+        sizes = [point.size for point in first.points]
+        baseline = [point.baseline_value for point in first.points]
+        costs.loglog(sizes, baseline, "x--", color=svg.INK, lw=1, label=one_line(first.baseline))
+        for curve, (colour, marker) in zip(curves, cycle(_LOOKS)):
+            _draw(curve, costs, gains, colour, marker)
+        _label_costs(costs, first)
+        _label_gains(gains, curves)
+        gains.set_xticks(sizes, [f"{size:,}" for size in sizes])
+        gains.set_xlabel(one_line(first.parameter))
+        for axes in (costs, gains):
+            axes.xaxis.set_minor_locator(NullLocator())
+            axes.yaxis.set_minor_locator(NullLocator())
+            axes.spines[["right", "top"]].set_visible(False)
+        figure.legend(loc="outside upper center", ncols=3, frameon=False)
+        summary = ". ".join(f"{each.candidate}: {break_even.describe(each)}" for each in curves)
+        return svg.inline(figure, f"Chart of {first.metric} against {first.baseline}. {summary}")
+
+
+def _draw(curve: Curve, costs: Axes, gains: Axes, colour: str, marker: str) -> None:
+    sizes, values, ratios, lows, highs = zip(
+        *((p.size, p.candidate_value, p.ratio, p.low, p.high) for p in curve.points), strict=True
+    )
+    costs.plot(sizes, values, marker=marker, ms=4, color=colour, label=one_line(curve.candidate))
+    gains.loglog(sizes, ratios, marker=marker, ms=4, color=colour)
+    gains.vlines(sizes, lows, highs, color=colour, lw=1)
+    for size in break_even.crossings(curve):
+        for axes in (costs, gains):
+            axes.axvline(size, color=colour, linestyle=":", lw=1)
+
+
+def _label_costs(axes: Axes, curve: Curve) -> None:
+    low, high = axes.get_ylim()
+    steps = (1, 1.5, 2, 3, 5, 7) if high / low < 6 else (1, 2, 5) if high / low < 100 else (1,)
+    axes.yaxis.set_major_locator(LogLocator(subs=steps, numticks=99))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: format_value(value, curve.unit)))
+    axes.set_ylabel(one_line(curve.metric))
+
+
+def _label_gains(axes: Axes, curves: list[Curve]) -> None:
+    ends = [1.0, *(end for c in curves for point in c.points for end in (point.low, point.high))]
+    low, high = min(ends) / 1.2, max(ends) * 1.2
+    axes.axhline(1, color=svg.INK, lw=0.6)
+    ticks, labels = svg.ratio_ticks(low, high)
+    axes.set_yticks(ticks, labels, fontsize=8)
+    axes.set_ylim(low, high)
+    axes.set_ylabel("gain, 95% interval" if curves[0].unit == "s" else "gain")
