@@ -133,7 +133,9 @@ from jax_cookbook import (
     COMPILE_TIME,
     COMPILED_MEMORY,
     PEAK_MEMORY,
+    RUN_TIME,
     Claim,
+    Sweep,
     Variant,
     Variants,
     at_least,
@@ -161,9 +163,9 @@ def exact_loss(params: dict, groups: list) -> float:
     return float(np.mean([np.sqrt(np.mean(error**2)) for error in errors]))
 
 
-def variants() -> Variants:
+def variants(count: int = 50) -> Variants:
     def stepping(
-        loss_fn: Callable, arrange: Callable, size: tuple = (50,), **checks: Any
+        loss_fn: Callable, arrange: Callable, size: tuple = (count,), **checks: Any
     ) -> Variant:
         params, groups = problem(*size)
         return Variant(make_step(loss_fn), *jax.device_put((params, arrange(groups))), **checks)
@@ -213,6 +215,16 @@ CLAIMS = [
         tolerance=None,
     ),
     Large(None, "8,000 groups in chunks", under(4e9), metric=PEAK_MEMORY),
+]
+SWEEPS = [
+    Sweep(
+        "groups",
+        (1, 3, 10, 30, 100),
+        variants,
+        "tree-map",
+        "segment_sum",
+        metrics=(COMPILE_TIME, RUN_TIME),
+    )
 ]
 
 

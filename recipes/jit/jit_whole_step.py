@@ -82,7 +82,13 @@ CLAIMS = [
     Claim("jitted loss", "whole step", at_least(8)),
     Claim("jitted gradient", "whole step", at_least(5)),
     Claim("eager", "whole step", under(10), metric=PYTHON_CALLS),
-    Claim("whole step", "nested jits", within(0), metric=hlo_count("fused kernels", "fusion")),
+    Claim(
+        "whole step",
+        "nested jits",
+        within(0),
+        metric=hlo_count("fused kernels", "fusion"),
+        myth="inner-jits",
+    ),
 ]
 
 

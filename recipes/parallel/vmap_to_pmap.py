@@ -90,7 +90,7 @@ def variants() -> Variants:
 
 CLAIMS = [
     Claim("vmap", "sharded jit", scales_with_cores()),
-    Claim("pmap", "sharded jit", within(0.25, when=When(backend="cpu"))),
+    Claim("pmap", "sharded jit", within(0.25, when=When(backend="cpu")), myth="pmap-is-faster"),
     Claim("shard_map", "sharded jit", within(0.25, when=When(backend="cpu"))),
     Claim(
         None,

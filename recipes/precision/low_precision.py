@@ -15,6 +15,10 @@ def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
     return a @ b
 
 
+# No matrix product, so no hardware to gain from: a CPU widens each value, and narrows it again.
+softmax = jax.jit(jax.nn.softmax)
+
+
 # bfloat16 in, float32 out. `axes` names the axis of each input that is summed over.
 @partial(jax.jit, static_argnames="axes")
 def matmul_bfloat16(a: jax.Array, b: jax.Array, axes: tuple[int, int] = (1, 0)) -> jax.Array:
@@ -108,6 +112,8 @@ def variants() -> Variants:
         "bfloat16 into float32": product(matmul_bfloat16, jnp.bfloat16),
         "float16": product(matmul, jnp.float16),
         "int8": Variant(matmul_int8, quantize(a, 1), quantize(b, 0), reference=exact),
+        "float32 softmax": Variant(softmax, jax.device_put(32 * a[:128])),
+        "bfloat16 softmax": Variant(softmax, jax.device_put((32 * a[:128]).astype(jnp.bfloat16))),
         "float32 step": training(float32_step),
         "mixed step": training(mixed_step),
     }
@@ -122,6 +128,12 @@ CLAIMS = [
     Lossy("float32", "bfloat16", at_least(1.3, when=NEW), no_better_than(1.25, when=OLD)),
     Lossy("float32", "float16", no_better_than(1.25, when=cpu())),
     Lossy("float32", "int8", at_least(1.6, when=NEW)),
+    Lossy(
+        "float32 softmax",
+        "bfloat16 softmax",
+        no_better_than(1.1, when=When(backend="cpu")),
+        myth="bfloat16",
+    ),
     Lossy("float32 step", "mixed step", at_least(1.2, when=NEW)),
     Lossy(
         "float32", "bfloat16 into float32", worse_by(100, when=When(backend="cpu")), metric=ERROR

@@ -50,7 +50,14 @@ def variants() -> Variants:
 
 CPU = When(backend="cpu")
 CLAIMS = [
-    Claim("highest", name, stated, metric=metric, tolerance=2e-2)
+    Claim(
+        "highest",
+        name,
+        stated,
+        metric=metric,
+        tolerance=2e-2,
+        myth="precision-on-cpu" * (metric is RUN_TIME),
+    )
     for metric, stated in ((RUN_TIME, within(0.25, when=CPU)), (ERROR, within(0, when=CPU)))
     for name in ("default", "tensorfloat32", "BF16_BF16_F32")
 ]

@@ -95,6 +95,7 @@ from functools import partial
 from jax_cookbook import (
     PYTHON_CALLS,
     Claim,
+    Sweep,
     Variant,
     Variants,
     at_least,
@@ -104,14 +105,14 @@ from jax_cookbook import (
 )
 
 
-def variants() -> Variants:
+def variants(rows: int = 16) -> Variants:
     rng = np.random.default_rng(0)
 
     def normal(shape: tuple) -> jax.Array:
         return jax.device_put(rng.standard_normal(shape, np.float32) / 4)
 
-    days = jax.device_put(list(rng.integers(DAYS, size=(10, 16))))
-    batches = [(normal((16, 8)), each, normal((16,))) for each in days]
+    days = jax.device_put(list(rng.integers(DAYS, size=(10, rows))))
+    batches = [(normal((rows, 8)), each, normal((rows,))) for each in days]
     shapes = eqx.filter_eval_shape(eqx.nn.MLP, 8, "scalar", 16, 3, key=jax.random.key(0))
     net = jax.tree.map(lambda leaf: leaf if callable(leaf) else normal(leaf.shape), shapes)
 
@@ -142,6 +143,11 @@ CLAIMS = [
     Claim("trees with a prior", "leaves with a prior", at_least(8)),
     Claim("bare call", "leaves with a prior", no_worse_than(1.5), tolerance=None),
     Claim("trees", "leaves", exactly(candidate=1), metric=PYTHON_CALLS),
+]
+SWEEPS = [
+    Sweep(
+        "rows in a batch", (16, 128, 1024, 8192, 65536), variants, "trees", "leaves", tolerance=1e-2
+    )
 ]
 
 

@@ -36,19 +36,31 @@ from jax_cookbook import (
     COLD_TIME,
     COMPILATIONS,
     Claim,
+    Sweep,
     Variant,
     Variants,
     at_least,
     check_file,
     exactly,
+    normal_arrays,
 )
 
 
-def variants() -> Variants:
+def variants(count: int = 60) -> Variants:
     rng = np.random.default_rng(0)
     table = jax.device_put(rng.standard_normal((8000, 256), np.float32))
-    lengths = rng.choice(np.arange(10, 257), 60, replace=False)
+    lengths = rng.choice(np.arange(10, 257), count, replace=False)
     texts = [rng.integers(8000, size=length, dtype=np.int32) for length in lengths]
+    return {
+        "as they come": Variant(embed_as_they_come, table, texts),
+        "buckets": Variant(embed_in_buckets, table, texts),
+    }
+
+
+def over_long_texts(passes: int) -> Variants:
+    """Six lengths just above a bucket's edge, where padding wastes the most."""
+    table = normal_arrays()(8000, 256)
+    texts = [np.arange(length, dtype=np.int32) for length in range(1100, 1400, 50)] * passes
     return {
         "as they come": Variant(embed_as_they_come, table, texts),
         "buckets": Variant(embed_in_buckets, table, texts),
@@ -59,6 +71,13 @@ CLAIMS = [
     Claim("as they come", "buckets", at_least(6), metric=COLD_TIME),
     Claim("as they come", "buckets"),
     Claim("as they come", "buckets", exactly(baseline=60, candidate=3), metric=COMPILATIONS),
+]
+SWEEPS = [
+    Sweep(parameter, sizes, build, "as they come", "buckets", metrics=(COLD_TIME,))
+    for parameter, sizes, build in (
+        ("distinct lengths", (1, 3, 10, 30), variants),
+        ("passes over long texts", (1, 8, 64, 512), over_long_texts),
+    )
 ]
 
 

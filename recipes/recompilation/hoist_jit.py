@@ -58,7 +58,13 @@ CLAIMS = [
     Claim("fresh lambda", "hoisted", at_least(250)),
     Claim("jitted again", "hoisted"),
     Claim("fresh lambda", "hoisted", exactly(baseline=2, candidate=1), metric=COMPILATIONS),
-    Claim("fresh partial", "hoisted", exactly(baseline=2, candidate=1), metric=COMPILATIONS),
+    Claim(
+        "fresh partial",
+        "hoisted",
+        exactly(baseline=2, candidate=1),
+        metric=COMPILATIONS,
+        myth="fresh-partial",
+    ),
     Claim("fresh closure", "hoisted", exactly(baseline=2, candidate=1), metric=COMPILATIONS),
     Claim("jitted again", "hoisted", exactly(baseline=1, candidate=1), metric=COMPILATIONS),
 ]

@@ -79,11 +79,11 @@ def variants() -> Variants:
 
 CLAIMS = [
     Claim("loop", "vmap", at_least(40)),
-    Claim("by hand", "vmap", within(0.25)),
+    Claim("by hand", "vmap", within(0.25), myth="vmap-is-slower"),
     Claim("vmap of predict", "vmap", within(0.25)),
     Claim("vectorize", "vmap", within(0.25)),
     Claim("loop", "vmap", exactly(candidate=0), metric=PYTHON_CALLS),
-    Claim("by hand", "vmap", within(0), metric=HLO_INSTRUCTIONS),
+    Claim("by hand", "vmap", within(0), metric=HLO_INSTRUCTIONS, myth="vmap-is-slower"),
     Claim("vmap of predict", "vmap", within(0), metric=HLO_INSTRUCTIONS),
 ]
 

@@ -1,0 +1,111 @@
+"""Keep compiled programs on disk."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+
+
+def keep_programs_in(folder: str, min_seconds: float = 0.0) -> None:
+    """Call this first, before anything is compiled."""
+    jax.config.update("jax_compilation_cache_dir", folder)
+    # By default, a program that compiles in under a second is not kept.
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", min_seconds)
+
+
+@jax.jit
+@jax.grad
+def gradients(layers: list, x: jax.Array) -> jax.Array:
+    for weights in layers:
+        x = jax.nn.gelu(jax.nn.standardize(x) @ weights)
+    return jnp.mean(x**2)
+
+
+# --8<-- [end:code]
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from itertools import pairwise
+
+from jax_cookbook import (
+    COLD_TIME,
+    Claim,
+    Variant,
+    Variants,
+    When,
+    at_least,
+    check_file,
+    custom_metric,
+    exactly,
+    normal_arrays,
+)
+
+PROCESS = {
+    "variants": {
+        "second process": {"env": {"JAX_ENABLE_COMPILATION_CACHE": "true"}},
+        # Spelt differently, to get a process of its own: it changes a setting.
+        "quick to compile": {"env": {"JAX_ENABLE_COMPILATION_CACHE": "1"}},
+        "debug print": {"env": {"JAX_ENABLE_COMPILATION_CACHE": "true"}},
+        "changing constant": {"env": {"JAX_ENABLE_COMPILATION_CACHE": "true"}},
+    }
+}
+
+
+def inputs() -> tuple:
+    normal = normal_arrays()
+    return [normal(i, o, scale=0.1) for i, o in pairwise((96, 80, 64, 48))], normal(32, 96)
+
+
+def variants() -> Variants:
+    folder = tempfile.mkdtemp()
+
+    def second_process() -> Variant:
+        first = "from runpy import run_path; import sys; r = run_path(sys.argv[1]); "
+        first += "r['keep_programs_in'](sys.argv[2]); r['gradients'](*r['inputs']())"
+        subprocess.run([sys.executable, "-c", first, __file__, folder], check=True)
+        keep_programs_in(folder)
+        return Variant(gradients, *inputs())
+
+    def defeated(function: Callable, min_seconds: float = 0.0) -> Variant:
+        keep_programs_in(folder, min_seconds)
+        return Variant(jax.jit(function), inputs()[1])
+
+    return {
+        "no cache": lambda: Variant(gradients, *inputs()),
+        "second process": second_process,
+        "quick to compile": lambda: defeated(lambda x: x + 1, min_seconds=1.0),
+        "debug print": lambda: defeated(lambda x: (jax.debug.print("{}", x[0, 0]), x + 1)),
+        "changing constant": lambda: defeated(lambda x: x + int.from_bytes(os.urandom(3))),
+    }
+
+
+def cache_hits(variant: Variant) -> int:
+    events: list[str] = []
+    jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+    for _ in range(2):  # the first call could write the entry that the second reads
+        events.clear()
+        jax.clear_caches()
+        jax.block_until_ready(variant.function(*variant.args))
+    return events.count("/jax/compilation_cache/cache_hits")
+
+
+HITS = custom_metric("programs read from disk", cache_hits)
+CLAIMS = [
+    Claim("no cache", "second process", at_least(1.8), metric=COLD_TIME),
+    Claim("no cache", "second process", exactly(baseline=0, candidate=1), metric=HITS),
+    Claim(
+        None,
+        "debug print",
+        exactly(candidate=0, when=When(jax="<0.11")),
+        exactly(candidate=1, when=When(jax=">=0.12")),
+        metric=HITS,
+    ),
+    Claim(None, "changing constant", exactly(candidate=0), metric=HITS),
+    Claim(None, "quick to compile", exactly(candidate=0), metric=HITS),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,64 @@
+"""Lower the compiler's effort for code that runs once."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+
+
+def generate(weights: jax.Array, xs: jax.Array) -> jax.Array:
+    """Stands for any long program with many different kernels."""
+    state = jnp.zeros_like(xs[0])
+    for x in xs:
+        state = jax.nn.gelu(state @ weights + x)
+    return state
+
+
+with_default_effort = jax.jit(generate)
+
+# XLA's own option, for this function alone: LLVM does not optimize the generated code.
+without_llvm_passes = jax.jit(generate, compiler_options={"xla_backend_optimization_level": 0})
+
+# JAX's setting, for the whole process: JAX_OPTIMIZATION_LEVEL=O0 in the environment.
+# --8<-- [end:code]
+
+
+from jax_cookbook import (
+    COMPILE_TIME,
+    HLO_INSTRUCTIONS,
+    Claim,
+    Variant,
+    Variants,
+    When,
+    check_file,
+    no_better_than,
+    normal_arrays,
+    within,
+    worse_by,
+)
+
+PROCESS = {"variants": {"effort O0": {"env": {"JAX_OPTIMIZATION_LEVEL": "O0"}}}}
+
+
+def variants() -> Variants:
+    normal = normal_arrays()
+    args = (normal(64, 64, scale=0.1), normal(16, 256, 64))
+    return {
+        "default": Variant(with_default_effort, *args),
+        "effort O0": Variant(with_default_effort, *args),
+        "LLVM level 0": Variant(without_llvm_passes, *args),
+    }
+
+
+CPU = When(backend="cpu")
+CLAIMS = [
+    Claim("default", "LLVM level 0", metric=COMPILE_TIME),
+    Claim("default", "LLVM level 0", worse_by(1.7, when=CPU)),
+    Claim("default", "effort O0", no_better_than(1.5, when=CPU), metric=COMPILE_TIME, large=True),
+    Claim("default", "effort O0", large=True),
+    Claim("default", "effort O0", within(0, when=CPU), metric=HLO_INSTRUCTIONS),
+    Claim("default", "LLVM level 0", within(0, when=CPU), metric=HLO_INSTRUCTIONS),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,112 @@
+"""Write long loops with scan."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+
+
+def cell(weights: jax.Array, state: jax.Array, x: jax.Array) -> jax.Array:
+    return jnp.tanh(state @ weights + x)
+
+
+# Slow: tracing runs the loop, and records a copy of its body for every step.
+@jax.jit
+def rnn_unrolled(weights: jax.Array, xs: jax.Array) -> jax.Array:
+    state = jnp.zeros_like(xs[0])
+    for x in xs:
+        state = cell(weights, state, x)
+    return state
+
+
+# Fast: the body is traced and compiled once, whatever the number of steps.
+@jax.jit
+def rnn_scanned(weights: jax.Array, xs: jax.Array) -> jax.Array:
+    def step(state: jax.Array, x: jax.Array) -> tuple:
+        return cell(weights, state, x), None  # what the next step gets, and what is collected
+
+    return jax.lax.scan(step, jnp.zeros_like(xs[0]), xs)[0]
+
+
+# --8<-- [end:code]
+
+import numpy as np
+
+from jax_cookbook import (
+    COMPILE_TIME,
+    HLO_INSTRUCTIONS,
+    RUN_TIME,
+    Claim,
+    Sweep,
+    Variant,
+    Variants,
+    at_least,
+    check_file,
+    no_better_than,
+    normal_arrays,
+)
+
+
+# --8<-- [start:advantages]
+def look_back(later: jax.Array, step: tuple) -> tuple[jax.Array, jax.Array]:
+    """One step of generalized advantage estimation, which runs backwards in time."""
+    error, goes_on = step
+    advantage = error + 0.94 * goes_on * later
+    return advantage, advantage
+
+
+@jax.jit
+def advantages_unrolled(errors: jax.Array, goes_on: jax.Array) -> jax.Array:
+    later, collected = jnp.zeros_like(errors[0]), []
+    for t in reversed(range(len(errors))):
+        later, advantage = look_back(later, (errors[t], goes_on[t]))
+        collected.append(advantage)
+    return jnp.stack(collected[::-1])
+
+
+@jax.jit
+def advantages_scanned(errors: jax.Array, goes_on: jax.Array) -> jax.Array:
+    return jax.lax.scan(look_back, jnp.zeros_like(errors[0]), (errors, goes_on), reverse=True)[1]
+
+
+# --8<-- [end:advantages]
+
+
+def variants(steps: int = 200) -> Variants:
+    normal = normal_arrays()
+    rollout = (normal(steps, 64), jax.device_put(np.float32(np.asarray(normal(steps, 64)) < 2)))
+    sequence = (normal(64, 64, scale=0.1), normal(steps, 16, 64))
+    return {
+        "unrolled": Variant(rnn_unrolled, *sequence),
+        "scan": Variant(rnn_scanned, *sequence),
+        "unrolled advantages": Variant(advantages_unrolled, *rollout),
+        "scanned advantages": Variant(advantages_scanned, *rollout),
+    }
+
+
+CLAIMS = [
+    Claim("unrolled", "scan", at_least(9), metric=COMPILE_TIME, myth="scan-run-time"),
+    Claim("unrolled", "scan", no_better_than(3), myth="scan-run-time"),
+    Claim("unrolled", "scan", at_least(10), metric=HLO_INSTRUCTIONS),
+]
+SWEEPS = [
+    Sweep(
+        "steps of the RNN",
+        (2, 8, 32, 128),
+        variants,
+        "unrolled",
+        "scan",
+        metrics=(COMPILE_TIME, RUN_TIME),
+    ),
+    Sweep(
+        "steps of advantages",
+        (3, 6, 12, 25, 50, 100),
+        variants,
+        "unrolled advantages",
+        "scanned advantages",
+        metrics=(COMPILE_TIME,),
+    ),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

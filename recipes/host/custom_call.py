@@ -1,0 +1,120 @@
+"""Call C++ through jax.ffi, not through a callback."""
+
+# --8<-- [start:code]
+import ctypes
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def friction(reynolds: Any, xp: Any = jnp) -> Any:
+    """A pipe's friction factor, from the Colebrook equation. `xp` is jax.numpy or NumPy."""
+    x = 7.0
+    for _ in range(4):
+        x = -2 * xp.log10(1e-4 + 2.51 * x / reynolds)
+    return 1 / x**2
+
+
+# Slow: the running program stops to call Python.
+def friction_by_callback(reynolds: jax.Array) -> jax.Array:
+    result = jax.ShapeDtypeStruct(reynolds.shape, reynolds.dtype)
+    return jax.pure_callback(lambda r: friction(np.asarray(r), np), result, reynolds)
+
+
+# Fast: XLA calls the C++ function itself.
+SOURCE = """
+#include <cmath>
+#include "xla/ffi/api/ffi.h"
+namespace ffi = xla::ffi;
+
+ffi::Error Friction(ffi::Buffer<ffi::F32> reynolds, ffi::ResultBuffer<ffi::F32> result) {
+  for (size_t i = 0; i < reynolds.element_count(); ++i) {
+    float x = 7;
+    for (int n = 0; n < 4; ++n) x = -2 * std::log10(1e-4f + 2.51f * x / reynolds.typed_data()[i]);
+    result->typed_data()[i] = 1 / (x * x);
+  }
+  return ffi::Error::Success();
+}
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    friction, Friction, ffi::Ffi::Bind().Arg<ffi::Buffer<ffi::F32>>().Ret<ffi::Buffer<ffi::F32>>());
+"""
+COMPILER = shlex.split(os.environ.get("CXX") or "c++")
+
+
+def build_and_register() -> None:
+    """Once in a process. A real project would do the building when it is installed."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(folder, "friction.cc"), Path(folder, "friction.so")
+        source.write_text(SOURCE)
+        flags = ["-std=c++17", "-O2", "-shared", "-fPIC", "-I", jax.ffi.include_dir()]
+        subprocess.run([*COMPILER, *flags, source, "-o", library], check=True)
+        handler = jax.ffi.pycapsule(ctypes.CDLL(str(library)).friction)
+    jax.ffi.register_ffi_target("friction", handler, platform="cpu")
+
+
+def friction_by_ffi(reynolds: jax.Array) -> jax.Array:
+    result = jax.ShapeDtypeStruct(reynolds.shape, reynolds.dtype)
+    return jax.ffi.ffi_call("friction", result, vmap_method="broadcast_all")(reynolds)
+
+
+@partial(jax.jit, static_argnames="friction")
+def simulate(friction: Callable, pressures: jax.Array) -> jax.Array:
+    """The speed of the flow in each pipe, after 200 steps of time."""
+
+    def step(_: int, speed: jax.Array) -> jax.Array:
+        return speed + 0.01 * (pressures - 5 * friction(1e5 * speed) * speed**2)
+
+    return jax.lax.fori_loop(0, 200, step, jnp.ones_like(pressures))
+
+
+# --8<-- [end:code]
+
+import shutil
+import sys
+
+from jax_cookbook import Claim, Skip, Variant, Variants, at_least, calls_to, check_file, exactly
+
+PROCESS = {"backend": "cpu"}
+
+
+def variants() -> Variants:
+    pressures = jax.device_put(np.linspace(1, 2, 16, dtype=np.float32))
+
+    def with_ffi() -> Variant:
+        if sys.platform == "win32" or not shutil.which(COMPILER[0]):
+            raise Skip("needs a C++ compiler on Linux or macOS: c++, or the one that CXX names")
+        build_and_register()
+        return Variant(partial(simulate, friction_by_ffi), pressures)
+
+    return {
+        "callback": Variant(partial(simulate, friction_by_callback), pressures),
+        "C++": with_ffi,
+        "native JAX": Variant(partial(simulate, friction), pressures),
+    }
+
+
+CLAIMS = [
+    Claim("callback", "C++", at_least(25)),
+    Claim("callback", "native JAX", at_least(200)),
+    Claim("C++", "native JAX"),
+    Claim(
+        "callback",
+        "C++",
+        exactly(baseline=200, candidate=0),
+        metric=calls_to("calls into Python", friction),
+    ),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

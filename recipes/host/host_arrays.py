@@ -1,0 +1,54 @@
+"""Cross between Python and JAX once, through NumPy."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+# Slow: JAX inspects every element of the list, in Python.
+def from_list(rows: list[list[float]]) -> jax.Array:
+    return jnp.array(rows, jnp.float32)
+
+
+# Fast: NumPy reads the list in C, and JAX gets one array.
+def from_list_via_numpy(rows: list[list[float]]) -> jax.Array:
+    return jax.device_put(np.array(rows, np.float32))
+
+
+# Slow: each element is an operation on the device, and then a fetch.
+def read_one_by_one(scores: jax.Array) -> list[float]:
+    return [float(scores[i]) for i in range(len(scores))]
+
+
+# Fast: one fetch.
+def read_at_once(scores: jax.Array) -> list[float]:
+    return scores.tolist()
+
+
+# --8<-- [end:code]
+
+from jax_cookbook import PYTHON_CALLS, Claim, Variant, Variants, at_least, check_file, normal_arrays
+
+
+def variants() -> Variants:
+    normal = normal_arrays()
+    rows, scores = normal(100, 100).tolist(), normal(256)
+    return {
+        "jnp.array": Variant(from_list, rows),
+        "via NumPy": Variant(from_list_via_numpy, rows),
+        "one by one": Variant(read_one_by_one, scores),
+        "at once": Variant(read_at_once, scores),
+    }
+
+
+CLAIMS = [
+    Claim("jnp.array", "via NumPy", at_least(6)),
+    Claim("one by one", "at once", at_least(17)),
+    Claim("jnp.array", "via NumPy", at_least(100), metric=PYTHON_CALLS),
+    Claim("one by one", "at once", at_least(500), metric=PYTHON_CALLS),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,77 @@
+"""Initialize under jit, or only ask for shapes."""
+
+# --8<-- [start:code]
+from typing import Any
+
+import flax.linen as nn
+import jax
+import optax
+
+
+class ConvNet(nn.Module):
+    @nn.compact
+    def __call__(self, images: jax.Array) -> jax.Array:
+        for _ in range(2):
+            images = nn.Conv(16, (3, 3), strides=2)(images)
+            images = nn.relu(nn.LayerNorm()(images))
+        return images.mean(axis=(1, 2))
+
+
+model = ConvNet()
+optimizer = optax.adam(1e-3)
+
+
+# Slow: runs the whole forward pass, and compiles each of its operations on its own.
+def init_state(key: jax.Array, images: jax.Array) -> tuple:
+    params = model.init(key, images)
+    return params, optimizer.init(params)
+
+
+# Fast: one program, from which the unused forward pass is removed.
+init_state_jitted = jax.jit(init_state)
+
+
+# Fastest, when the values will come from a checkpoint: nothing is compiled or allocated.
+def state_shapes(key: jax.Array, images: jax.Array) -> Any:
+    return jax.eval_shape(init_state, key, images)
+
+
+# --8<-- [end:code]
+
+from jax_cookbook import (
+    COLD_TIME,
+    COMPILATIONS,
+    Claim,
+    Variant,
+    Variants,
+    at_least,
+    check_file,
+    exactly,
+    normal_arrays,
+)
+
+
+def variants() -> Variants:
+    args = (jax.random.key(0), normal_arrays()(8, 64, 64, 16))
+
+    def shapes(state: Any) -> list:
+        return [f"{leaf.dtype}{leaf.shape}" for leaf in jax.tree.leaves(state)]
+
+    return {
+        "eager": Variant(init_state, *args),
+        "jitted": Variant(init_state_jitted, *args),
+        "eager, for its shapes": Variant(init_state, *args, output=shapes),
+        "eval_shape": Variant(state_shapes, *args, output=shapes),
+    }
+
+
+CLAIMS = [
+    Claim("eager", "jitted", at_least(1.3), metric=COLD_TIME),
+    Claim("eager, for its shapes", "eval_shape", at_least(15), metric=COLD_TIME, large=True),
+    Claim("eager", "jitted", exactly(candidate=1), metric=COMPILATIONS),
+    Claim(None, "eval_shape", exactly(candidate=0), metric=COMPILATIONS),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

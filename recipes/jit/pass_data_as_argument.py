@@ -1,0 +1,100 @@
+"""Pass large arrays as arguments."""
+
+# --8<-- [start:code]
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+
+def loss_fn(weights: jax.Array, rows: jax.Array, data: jax.Array) -> jax.Array:
+    batch = data[rows]
+    return jnp.mean((batch[:, 1:] @ weights - batch[:, 0]) ** 2)
+
+
+# The same loss, with a statistic of the whole data set in it.
+def scaled_loss_fn(weights: jax.Array, rows: jax.Array, data: jax.Array) -> jax.Array:
+    return loss_fn(weights, rows, data) / jnp.median(jnp.abs(data[:, 0]))
+
+
+# Slow on JAX 0.10: `data` comes from outside the function, as a global would.
+def step_closed_over(loss_fn: Callable, data: jax.Array) -> Callable:
+    return jax.jit(lambda weights, rows: weights - 0.1 * jax.grad(loss_fn)(weights, rows, data))
+
+
+# Fast on every version: the program knows only the shape of `data`.
+def step_with_argument(loss_fn: Callable) -> Callable:
+    return jax.jit(
+        lambda weights, rows, data: weights - 0.1 * jax.grad(loss_fn)(weights, rows, data)
+    )
+
+
+# --8<-- [end:code]
+
+from functools import partial
+
+import numpy as np
+
+from jax_cookbook import (
+    COMPILE_TIME,
+    Claim,
+    Variant,
+    Variants,
+    When,
+    at_least,
+    check_file,
+    custom_metric,
+    no_better_than,
+    normal_arrays,
+    within,
+)
+
+
+def variants() -> Variants:
+    normal = normal_arrays()
+    args, data = (normal(127), jax.device_put(np.arange(256))), normal(100_000, 128)
+    small = normal(256, 128)
+    return {
+        "closed over": Variant(step_closed_over(loss_fn, data), *args),
+        "argument": Variant(step_with_argument(loss_fn), *args, data),
+        "closed over, small": Variant(step_closed_over(loss_fn, small), *args),
+        "argument, small": Variant(step_with_argument(loss_fn), *args, small),
+        "closed over, from NumPy": Variant(
+            step_closed_over(
+                lambda w, rows, data: loss_fn(w, rows, jnp.asarray(data)), np.array(data)
+            ),
+            *args,
+        ),
+        "closed over, with a median": Variant(step_closed_over(scaled_loss_fn, data), *args),
+        "argument, with a median": Variant(step_with_argument(scaled_loss_fn), *args, data),
+    }
+
+
+def program_text(variant: Variant) -> int:
+    return len(jax.jit(variant.function).lower(*variant.args).as_text())
+
+
+OLD, NEW = When(jax="<0.11"), When(jax=">=0.12")
+NO_GAIN = no_better_than(1.5, when=NEW)
+Compiling = partial(Claim, metric=COMPILE_TIME)
+CLAIMS = [
+    Compiling("closed over", "argument", at_least(2.5, when=OLD), NO_GAIN),
+    Compiling(
+        "closed over, with a median", "argument, with a median", NO_GAIN, large=True, myth="closure"
+    ),
+    Compiling(
+        "closed over, small", "argument, small", no_better_than(1.5), large=True, myth="closure"
+    ),
+    Claim("closed over, from NumPy", "argument", large=True),
+    Claim(
+        "closed over",
+        "argument",
+        at_least(1000, when=OLD),
+        within(0.25, when=NEW),
+        metric=custom_metric("program text", program_text, "B"),
+    ),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

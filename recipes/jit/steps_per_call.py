@@ -1,0 +1,71 @@
+"""Run many short steps in one call."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+import optax
+
+optimizer = optax.adam(1e-2, eps=1e-4)
+
+
+def loss_fn(params: dict, x: jax.Array, y: jax.Array) -> jax.Array:
+    hidden = jnp.tanh(x @ params["hidden"] + params["bias"])
+    return jnp.mean((hidden @ params["out"] - y) ** 2)
+
+
+@jax.jit
+def step(state: tuple, batch: tuple) -> tuple:
+    params, opt_state = state
+    loss, grads = jax.value_and_grad(loss_fn)(params, *batch)
+    updates, opt_state = optimizer.update(grads, opt_state)
+    return (optax.apply_updates(params, updates), opt_state), loss
+
+
+# Slow: Python dispatches each step. `batches` is a list of (x, y).
+def train_step_by_step(state: tuple, batches: list) -> tuple:
+    losses = []
+    for batch in batches:
+        state, loss = step(state, batch)
+        losses.append(loss)
+    return state, losses
+
+
+# Fast: XLA runs the loop. `batches` is one (x, y), stacked along a leading axis of steps.
+@jax.jit
+def train_scanned(state: tuple, batches: tuple) -> tuple:
+    return jax.lax.scan(step, state, batches)
+
+
+# --8<-- [end:code]
+
+import numpy as np
+
+from jax_cookbook import Claim, Sweep, Variant, Variants, at_least, check_file, normal_arrays
+
+
+def variants(width: int = 16, steps: int = 200) -> Variants:
+    normal = normal_arrays()
+    params = {
+        "hidden": normal(width, width, scale=width**-0.5),
+        "bias": normal(width),
+        "out": normal(width, scale=width**-0.5),
+    }
+    state = (params, jax.jit(optimizer.init)(params))
+    stacked = (normal(steps, 16, width), normal(steps, 16))
+    listed = jax.device_put(list(zip(*jax.device_get(stacked), strict=True)))
+
+    def losses(result: tuple) -> np.ndarray:
+        return np.array(jax.device_get(result[1]))
+
+    return {
+        "step by step": Variant(train_step_by_step, state, listed, output=losses),
+        "scan": Variant(train_scanned, state, stacked, output=losses),
+    }
+
+
+CLAIMS = [Claim("step by step", "scan", at_least(3), tolerance=1e-3)]
+SWEEPS = [Sweep("units", (16, 64, 256, 512), variants, "step by step", "scan", tolerance=1e-2)]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,59 @@
+"""Multiply matrices in the cheapest order."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+
+
+# Slow: Python reads this as (a @ b) @ v, and XLA keeps that order.
+@jax.jit
+def left_to_right(a: jax.Array, b: jax.Array, v: jax.Array) -> jax.Array:
+    return a @ b @ v
+
+
+# Fast: two matrix-vector products.
+@jax.jit
+def with_brackets(a: jax.Array, b: jax.Array, v: jax.Array) -> jax.Array:
+    return a @ (b @ v)
+
+
+# Fast for any shapes: einsum picks an order while it is traced.
+@jax.jit
+def with_einsum(a: jax.Array, b: jax.Array, v: jax.Array) -> jax.Array:
+    return jnp.einsum("ij,jk,k->i", a, b, v)
+
+
+# --8<-- [end:code]
+
+from jax_cookbook import (
+    FLOPS,
+    Claim,
+    Variant,
+    Variants,
+    at_least,
+    check_file,
+    normal_arrays,
+    within,
+)
+
+
+def variants() -> Variants:
+    normal = normal_arrays()
+    args = (normal(1024, 1024), normal(1024, 1024), normal(1024))
+    return {
+        "left to right": Variant(left_to_right, *args),
+        "brackets": Variant(with_brackets, *args),
+        "einsum": Variant(with_einsum, *args),
+    }
+
+
+CLAIMS = [
+    Claim("left to right", "brackets", at_least(20)),
+    Claim("left to right", "einsum", at_least(20)),
+    Claim("left to right", "brackets", at_least(500), metric=FLOPS),
+    Claim("brackets", "einsum", within(0), metric=FLOPS),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

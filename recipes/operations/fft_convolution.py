@@ -1,0 +1,57 @@
+"""Convolve with long filters by FFT."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+from scipy.fft import next_fast_len
+
+
+# Slow for a long filter: a multiplication for each pair of a sample and a tap.
+@jax.jit
+def convolve_directly(signal: jax.Array, taps: jax.Array) -> jax.Array:
+    return jnp.convolve(signal, taps)
+
+
+# Fast: three transforms, padded to a length with only small prime factors.
+@jax.jit
+def convolve_by_fft(signal: jax.Array, taps: jax.Array) -> jax.Array:
+    length = len(signal) + len(taps) - 1
+    padded = next_fast_len(length, real=True)
+    return jnp.fft.irfft(jnp.fft.rfft(signal, padded) * jnp.fft.rfft(taps, padded), padded)[:length]
+
+
+# --8<-- [end:code]
+
+import numpy as np
+
+from jax_cookbook import FLOPS, Claim, Sweep, Variant, Variants, at_least, check_file, normal_arrays
+
+
+def variants(taps: int = 2048) -> Variants:
+    normal = normal_arrays()
+    args = (normal(48_000), normal(taps))
+
+    def with_scipy() -> Variant:
+        from scipy.signal import oaconvolve
+
+        return Variant(oaconvolve, *map(np.asarray, args))
+
+    return {
+        "direct": Variant(convolve_directly, *args),
+        "FFT": Variant(convolve_by_fft, *args),
+        "jax.scipy's fftconvolve": Variant(jax.jit(jax.scipy.signal.fftconvolve), *args),
+        "SciPy's oaconvolve": with_scipy,
+    }
+
+
+CLAIMS = [
+    Claim("direct", "FFT", at_least(8)),
+    Claim("jax.scipy's fftconvolve", "FFT"),
+    Claim("SciPy's oaconvolve", "FFT", large=True),
+    Claim("direct", "FFT", at_least(5), metric=FLOPS),
+]
+SWEEPS = [Sweep("taps", (2, 8, 32, 128, 512, 2048), variants, "direct", "FFT")]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,59 @@
+"""Multiply by the Hessian without building it."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+
+
+def loss_fn(weights: jax.Array, x: jax.Array, labels: jax.Array) -> jax.Array:
+    """Logistic regression, with labels of 1 and -1."""
+    return jnp.mean(jax.nn.softplus(-labels * (x @ weights)))
+
+
+# Slow: builds a matrix with an entry for each pair of weights, to use it once.
+@jax.jit
+def with_full_hessian(weights: jax.Array, v: jax.Array, *data: jax.Array) -> jax.Array:
+    return jax.hessian(loss_fn)(weights, *data) @ v
+
+
+# Fast: how the gradient changes along v.
+@jax.jit
+def forward_over_reverse(weights: jax.Array, v: jax.Array, *data: jax.Array) -> jax.Array:
+    return jax.jvp(lambda weights: jax.grad(loss_fn)(weights, *data), (weights,), (v,))[1]
+
+
+# --8<-- [end:code]
+
+import numpy as np
+
+from jax_cookbook import (
+    COMPILED_MEMORY,
+    FLOPS,
+    Claim,
+    Variant,
+    Variants,
+    at_least,
+    check_file,
+    normal_arrays,
+)
+
+
+def variants() -> Variants:
+    normal = normal_arrays()
+    labels = jax.device_put(np.sign(np.asarray(normal(512))))
+    args = (normal(1000, scale=0.03), normal(1000), normal(512, 1000), labels)
+    return {
+        "full Hessian": Variant(with_full_hessian, *args),
+        "forward over reverse": Variant(forward_over_reverse, *args),
+    }
+
+
+CLAIMS = [
+    Claim("full Hessian", "forward over reverse", at_least(25)),
+    Claim("full Hessian", "forward over reverse", at_least(200), metric=FLOPS),
+    Claim("full Hessian", "forward over reverse", at_least(2), metric=COMPILED_MEMORY),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

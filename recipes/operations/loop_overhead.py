@@ -1,0 +1,98 @@
+"""Know what a step of an XLA loop costs."""
+
+# --8<-- [start:code]
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+
+# Each function computes h[t] = decay[t] * h[t - 1] + x[t] for every t.
+
+
+@partial(jax.jit, static_argnames="unroll")
+def with_scan(decay: jax.Array, x: jax.Array, unroll: int = 1) -> jax.Array:
+    def step(h: jax.Array, inputs: tuple) -> tuple:
+        h = inputs[0] * h + inputs[1]
+        return h, h
+
+    return jax.lax.scan(step, jnp.zeros_like(x[0]), (decay, x), unroll=unroll)[1]
+
+
+# The number of steps is traced, so the compiler does not know it.
+@jax.jit
+def with_while_loop(decay: jax.Array, x: jax.Array, steps: int) -> jax.Array:
+    def step(t: jax.Array, carry: tuple) -> tuple:
+        h = decay[t] * carry[0] + x[t]
+        return h, carry[1].at[t].set(h)
+
+    return jax.lax.fori_loop(0, steps, step, (jnp.zeros_like(x[0]), jnp.zeros_like(x)))[1]
+
+
+# No loop at all: about twice the arithmetic, in a few wide rounds.
+@jax.jit
+def with_associative_scan(decay: jax.Array, x: jax.Array) -> jax.Array:
+    def combine(early: tuple, late: tuple) -> tuple:
+        return early[0] * late[0], late[0] * early[1] + late[1]
+
+    return jax.lax.associative_scan(combine, (decay, x))[1]
+
+
+# --8<-- [end:code]
+
+import numpy as np
+
+from jax_cookbook import (
+    Claim,
+    Sweep,
+    Variant,
+    Variants,
+    When,
+    check_file,
+    exactly,
+    hlo_count,
+    no_better_than,
+    normal_arrays,
+    worse_by,
+)
+
+
+def variants(width: int = 16, steps: int = 4096) -> Variants:
+    normal = normal_arrays()
+    args = (
+        jax.device_put(np.cos(np.asarray(normal(steps, width, scale=0.3)))),
+        normal(steps, width),
+    )
+    return {
+        "scan": Variant(with_scan, *args),
+        "unroll=8": Variant(partial(with_scan, unroll=8), *args),
+        "traced length": Variant(with_while_loop, *args, steps),
+        "associative_scan": Variant(with_associative_scan, *args),
+    }
+
+
+CPU = When(backend="cpu")
+CLAIMS = [
+    Claim("scan", "unroll=8", no_better_than(1.1, when=CPU)),
+    Claim("scan", "associative_scan", worse_by(1.8, when=CPU)),
+    Claim("scan", "traced length"),
+    Claim(
+        "scan",
+        "associative_scan",
+        exactly(baseline=1, candidate=0),
+        metric=hlo_count("loops", "while"),
+    ),
+]
+SWEEPS = [
+    Sweep(
+        "numbers in the state",
+        (1, 4, 16, 64, 256, 1024),
+        variants,
+        "scan",
+        "unroll=8",
+        "associative_scan",
+    )
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,101 @@
+"""Index once, with an array of indices."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+
+WIDTH = 32
+
+
+# Slow: an operation for each window, and for each update.
+@jax.jit
+def windows_one_by_one(signal: jax.Array, starts: jax.Array) -> jax.Array:
+    return jnp.stack([jax.lax.dynamic_slice_in_dim(signal, start, WIDTH) for start in starts])
+
+
+@jax.jit
+def add_one_by_one(table: jax.Array, rows: jax.Array, updates: jax.Array) -> jax.Array:
+    for row, update in zip(rows, updates, strict=True):
+        table = table.at[row].add(update)
+    return table
+
+
+# Fast: one gather, and one scatter. Updates to the same row add up.
+@jax.jit
+def windows_at_once(signal: jax.Array, starts: jax.Array) -> jax.Array:
+    return signal[starts[:, None] + jnp.arange(WIDTH)]
+
+
+@jax.jit
+def add_at_once(table: jax.Array, rows: jax.Array, updates: jax.Array) -> jax.Array:
+    return table.at[rows].add(updates)
+
+
+# Slow: the old buffer is read after the new one is made, so each step copies all of it.
+@jax.jit
+def overwrite_with_copies(buffer: jax.Array, items: jax.Array) -> tuple:
+    def push(buffer: jax.Array, slot: jax.Array) -> tuple:
+        updated = buffer.at[slot].set(items[slot])
+        return updated, jnp.sum((updated[slot] - buffer[slot]) ** 2)
+
+    return jax.lax.scan(push, buffer, jnp.arange(len(items)))
+
+
+# Fast: only the new buffer is read. The next step's old row travels in the carry.
+@jax.jit
+def overwrite_in_place(buffer: jax.Array, items: jax.Array) -> tuple:
+    def push(carry: tuple, slot: jax.Array) -> tuple:
+        buffer, old = carry
+        buffer = buffer.at[slot].set(items[slot])
+        return (buffer, buffer[slot + 1]), jnp.sum((items[slot] - old) ** 2)
+
+    (buffer, _), changes = jax.lax.scan(push, (buffer, buffer[0]), jnp.arange(len(items)))
+    return buffer, changes
+
+
+# --8<-- [end:code]
+
+import numpy as np
+
+from jax_cookbook import (
+    COMPILE_TIME,
+    COMPILED_MEMORY,
+    HLO_INSTRUCTIONS,
+    Claim,
+    Variant,
+    Variants,
+    When,
+    at_least,
+    check_file,
+    normal_arrays,
+)
+
+
+def variants() -> Variants:
+    normal = normal_arrays()
+    places = jax.device_put(np.random.default_rng(0).integers(4000, size=64, dtype=np.int32))
+    reading, adding = (normal(4096), places), (normal(4096, WIDTH), places, normal(64, WIDTH))
+    pushing = (normal(8192, WIDTH), normal(256, WIDTH))
+    return {
+        "slices": Variant(windows_one_by_one, *reading),
+        "gather": Variant(windows_at_once, *reading),
+        "updates": Variant(add_one_by_one, *adding),
+        "scatter": Variant(add_at_once, *adding),
+        "loop with copies": Variant(overwrite_with_copies, *pushing),
+        "loop in place": Variant(overwrite_in_place, *pushing),
+    }
+
+
+CLAIMS = [
+    Claim("updates", "scatter", at_least(10), metric=COMPILE_TIME),
+    Claim("slices", "gather", at_least(5), metric=COMPILE_TIME, large=True),
+    Claim("updates", "scatter"),
+    Claim("slices", "gather"),
+    Claim("loop with copies", "loop in place", at_least(15, when=When(backend="cpu"))),
+    Claim("updates", "scatter", at_least(30), metric=HLO_INSTRUCTIONS),
+    Claim("loop with copies", "loop in place", metric=COMPILED_MEMORY),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,99 @@
+"""Solve, and factorize only once."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import lu_factor, lu_solve
+
+STEPS = 20
+
+
+# Slow, and less accurate: solves for every column of the identity, to use the result once.
+@jax.jit
+def with_inverse(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.linalg.inv(a) @ b
+
+
+@jax.jit
+def with_solve(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.linalg.solve(a, b)
+
+
+# Slow: implicit time steps, each of which factorizes the same matrix again.
+def steps_with_solve(a: jax.Array, x: jax.Array) -> jax.Array:
+    for _ in range(STEPS):
+        x = with_solve(a, x)
+    return x
+
+
+# Fast: one factorization, and two triangular solves a step.
+@jax.jit
+def steps_with_factors(a: jax.Array, x: jax.Array) -> jax.Array:
+    factors = lu_factor(a)
+    return jax.lax.fori_loop(0, STEPS, lambda _, x: lu_solve(factors, x), x)
+
+
+# --8<-- [end:code]
+
+import numpy as np
+
+from jax_cookbook import (
+    Claim,
+    Variant,
+    Variants,
+    When,
+    at_least,
+    check_file,
+    custom_metric,
+    no_better_than,
+)
+
+
+def solve_in_a_loop(a: jax.Array, x: jax.Array) -> jax.Array:
+    return jax.lax.fori_loop(0, STEPS, lambda _, x: jnp.linalg.solve(a, x), x)
+
+
+def invert_once(a: jax.Array, x: jax.Array) -> jax.Array:
+    inverse = jnp.linalg.inv(a)
+    return jax.lax.fori_loop(0, STEPS, lambda _, x: inverse @ x, x)
+
+
+def variants() -> Variants:
+    points = np.linspace(0, 1, 512)
+    kernel = np.exp(-50 * (points[:, None] - points) ** 2)
+    regression = jax.device_put(
+        (np.float32(kernel + 0.1 * np.eye(512)), np.float32(np.sin(6 * points)))
+    )
+    stepping = jax.device_put((np.float32(np.eye(512) + kernel / 1000), regression[1]))
+    return {
+        "inverse": Variant(with_inverse, *regression),
+        "solve": Variant(with_solve, *regression),
+        "solve each step": Variant(steps_with_solve, *stepping),
+        "solve in an XLA loop": Variant(jax.jit(solve_in_a_loop), *stepping),
+        "invert once": Variant(jax.jit(invert_once), *stepping),
+        "factorize once": Variant(steps_with_factors, *stepping),
+    }
+
+
+def residual(variant: Variant) -> float:
+    a, b, x = (np.asarray(m, np.float64) for m in (*variant.args, variant.function(*variant.args)))
+    return float(np.linalg.norm(a @ x - b) / np.linalg.norm(b))
+
+
+RESIDUAL = custom_metric("residual", residual, "")
+CLAIMS = [
+    Claim("solve each step", "factorize once", at_least(3.5)),
+    Claim("inverse", "solve", at_least(1.3), tolerance=2e-2),
+    Claim(
+        "solve in an XLA loop",
+        "factorize once",
+        no_better_than(2, when=When(backend="cpu")),
+        large=True,
+    ),
+    Claim("invert once", "factorize once", large=True),
+    Claim("inverse", "solve", at_least(5), metric=RESIDUAL, tolerance=2e-2),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,72 @@
+"""Use top_k, not a full sort."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+K = 40
+
+
+# Slow: puts the whole vocabulary in order, to keep a few entries.
+@jax.jit
+def by_sorting(logits: jax.Array) -> jax.Array:
+    return jnp.sort(logits)[:, ::-1][:, :K]
+
+
+# Fast. It returns the indices too.
+@jax.jit
+def by_top_k(logits: jax.Array) -> jax.Array:
+    return jax.lax.top_k(logits, K)[0]
+
+
+# If you need the whole order, on a CPU, and outside jit.
+def sort_with_numpy(logits: jax.Array) -> np.ndarray:
+    return np.sort(np.asarray(logits))
+
+
+# --8<-- [end:code]
+
+from jax_cookbook import (
+    Claim,
+    Variant,
+    Variants,
+    When,
+    at_least,
+    check_file,
+    exactly,
+    hlo_count,
+    normal_arrays,
+)
+
+
+def variants() -> Variants:
+    logits = normal_arrays()(8, 50_000)
+
+    def partitioned(logits: jax.Array) -> np.ndarray:
+        return np.sort(np.partition(np.asarray(logits), -K)[:, -K:])[:, ::-1]
+
+    return {
+        "sort and slice": Variant(by_sorting, logits),
+        "top_k": Variant(by_top_k, logits),
+        "np.partition": Variant(partitioned, logits),
+        "jnp.sort": Variant(jnp.sort, logits),
+        "np.sort": Variant(sort_with_numpy, logits),
+    }
+
+
+CLAIMS = [
+    Claim("sort and slice", "top_k", at_least(9, when=When(backend="cpu"))),
+    Claim("np.partition", "top_k"),
+    Claim("jnp.sort", "np.sort", at_least(1.5, when=When(backend="cpu")), myth="beats-numpy"),
+    Claim(
+        "sort and slice",
+        "top_k",
+        exactly(baseline=1, candidate=0, when=When(backend="cpu")),
+        metric=hlo_count("sorts", "sort"),
+    ),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,59 @@
+"""Keep float64 out of the hot path."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+jax.config.update("jax_enable_x64", True)  # as another part of your program may need
+
+
+def predict(layers: list, x: jax.Array) -> jax.Array:
+    for weights in layers:
+        x = jnp.tanh(x @ weights)
+    return x
+
+
+# Slow: np.sqrt returns a float64, which promotes `x` and everything computed from it.
+@jax.jit
+def predict_promoted(layers: list, x: jax.Array) -> jax.Array:
+    return predict(layers, x / np.sqrt(x.shape[1]))
+
+
+# Fast: a Python number takes the array's dtype. Under "strict", a promotion is an error.
+@jax.jit
+def predict_in_float32(layers: list, x: jax.Array) -> jax.Array:
+    with jax.numpy_dtype_promotion("strict"):
+        return predict(layers, x / x.shape[1] ** 0.5)
+
+
+# --8<-- [end:code]
+
+from jax_cookbook import (
+    COMPILED_MEMORY,
+    Claim,
+    Variant,
+    Variants,
+    at_least,
+    check_file,
+    normal_arrays,
+)
+
+
+def variants() -> Variants:
+    normal = normal_arrays()
+    args = ([normal(256, 256, scale=0.06) for _ in range(4)], normal(512, 256, scale=16))
+    return {
+        "promoted": Variant(predict_promoted, *args),
+        "float32": Variant(predict_in_float32, *args),
+    }
+
+
+CLAIMS = [
+    Claim("promoted", "float32", at_least(1.2)),
+    Claim("promoted", "float32", at_least(1.4), metric=COMPILED_MEMORY),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

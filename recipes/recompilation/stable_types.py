@@ -1,0 +1,85 @@
+"""Start with the types that the step returns."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+@jax.jit
+def step(state: dict, batch: jax.Array) -> dict:
+    loss, grad = jax.value_and_grad(lambda w: jnp.mean(jnp.tanh(batch @ w) ** 2))(state["weights"])
+    rate = 0.1 / jnp.sqrt(state["count"].astype(jnp.float32) + 1)
+    return {
+        "weights": state["weights"] - rate * grad,
+        "mean_loss": 0.9 * state["mean_loss"] + 0.1 * loss,
+        "count": state["count"] + 1,
+    }
+
+
+# Fast: explicit dtypes, on the device that the batches are on. It compiles once.
+def stable_state(weights: np.ndarray, device: jax.Device) -> dict:
+    state = {"weights": np.float32(weights), "mean_loss": np.float32(0), "count": np.int32(0)}
+    return jax.device_put(state, device)
+
+
+# Slow: each of these differs from what the step returns, so the second call compiles again.
+def weakly_typed_state(weights: np.ndarray, device: jax.Device) -> dict:
+    return stable_state(weights, device) | {"mean_loss": jax.device_put(0.0, device)}
+
+
+def narrow_state(weights: np.ndarray, device: jax.Device) -> dict:
+    """Loaded in bfloat16. The float32 rate then promotes the weights."""
+    narrow = jax.device_put(weights.astype(jnp.bfloat16), device)
+    return stable_state(weights, device) | {"weights": narrow}
+
+
+def uncommitted_state(weights: np.ndarray, device: jax.Device) -> dict:
+    """Not tied to a device, as jnp.zeros and model.init make it. The step's results are."""
+    return jax.device_put(jax.device_get(stable_state(weights, device)))
+
+
+# --8<-- [end:code]
+
+from collections.abc import Callable
+
+from jax_cookbook import (
+    COLD_TIME,
+    COMPILATIONS,
+    Claim,
+    Variant,
+    Variants,
+    at_least,
+    check_file,
+    exactly,
+    normal_arrays,
+)
+
+
+def variants() -> Variants:
+    normal, device = normal_arrays(), jax.devices()[0]
+    weights, batch = np.asarray(normal(64, 64, scale=0.1)), jax.device_put(normal(32, 64), device)
+
+    def three_steps(make_state: Callable) -> Variant:
+        state = make_state(weights, device)
+        return Variant(lambda: step(step(step(state, batch), batch), batch))
+
+    return {
+        "weak type": three_steps(weakly_typed_state),
+        "dtype drift": three_steps(narrow_state),
+        "uncommitted": three_steps(uncommitted_state),
+        "stable": three_steps(stable_state),
+    }
+
+
+ONCE = exactly(baseline=2, candidate=1)
+CLAIMS = [
+    Claim("weak type", "stable", at_least(1.3), metric=COLD_TIME),
+    Claim("weak type", "stable", ONCE, metric=COMPILATIONS),
+    Claim("dtype drift", "stable", ONCE, metric=COMPILATIONS, tolerance=1e-2),
+    Claim("uncommitted", "stable", ONCE, metric=COMPILATIONS),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,76 @@
+"""Make static only what decides a shape or a branch."""
+
+# --8<-- [start:code]
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+
+# Slow as a static argument: it is hashed by identity, so an equal copy is a new key.
+class PlainConfig:
+    def __init__(self, window: int) -> None:
+        self.window = window
+
+
+# Fast: hashed and compared by its fields, which cannot change afterwards.
+@dataclass(frozen=True)
+class FrozenConfig:
+    window: int
+
+
+def smooth(signal: jax.Array, strength: float, config: Any) -> jax.Array:
+    """Blends each value with the mean of its window. The window's size decides a shape."""
+    windows = signal.reshape(-1, config.window)
+    means = jnp.mean(windows, axis=1, keepdims=True)
+    return (windows + strength * (means - windows)).ravel()
+
+
+# Slow: each new strength is a new program.
+smooth_all_static = partial(jax.jit, static_argnames=("strength", "config"))(smooth)
+
+# Fast: strength is only ever multiplied, so it can be traced.
+smooth_traced = partial(jax.jit, static_argnames="config")(smooth)
+# --8<-- [end:code]
+
+from collections.abc import Callable
+
+from jax_cookbook import (
+    COLD_TIME,
+    COMPILATIONS,
+    Claim,
+    Variant,
+    Variants,
+    at_least,
+    check_file,
+    exactly,
+    normal_arrays,
+)
+
+
+def variants() -> Variants:
+    signal = normal_arrays()(4096)
+
+    def ten_calls(function: Callable, config: Callable) -> Variant:
+        return Variant(lambda: [function(signal, 0.9**call, config(16)) for call in range(10)])
+
+    return {
+        "static strength": ten_calls(smooth_all_static, FrozenConfig),
+        "plain config": ten_calls(smooth_traced, PlainConfig),
+        "traced, frozen": ten_calls(smooth_traced, FrozenConfig),
+    }
+
+
+TEN_TO_ONE = exactly(baseline=10, candidate=1)
+CLAIMS = [
+    Claim("static strength", "traced, frozen", at_least(3.5), metric=COLD_TIME),
+    Claim("plain config", "traced, frozen", at_least(3.5), metric=COLD_TIME, large=True),
+    Claim("static strength", "traced, frozen", TEN_TO_ONE, metric=COMPILATIONS),
+    Claim("plain config", "traced, frozen", TEN_TO_ONE, metric=COMPILATIONS),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)
