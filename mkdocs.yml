@@ -43,10 +43,17 @@ markdown_extensions:
 
 plugins:
   - search
+  - mkdocs-jupyter:
+      include: ["tutorials/*.py"]
+      # Only a preview turns this off. Nothing is cached, so no output can go stale.
+      execute: !ENV [COOKBOOK_RUN_NOTEBOOKS, true]
+      allow_errors: false
+      cache: false
   - awesome-nav
 
 hooks:
   - src/jax_cookbook/site/hook.py
+  - src/jax_cookbook/site/notebooks.py
 
 watch:
   - recipes

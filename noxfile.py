@@ -52,7 +52,9 @@ def docs(session: nox.Session) -> None:
     install(session, "docs")
     run_harness(session, "jax_cookbook.site", *(["--changed"] if serving else []))
     arguments = session.posargs if serving else ["build", *session.posargs]
-    session.run("mkdocs", *arguments, env={"NO_MKDOCS_2_WARNING": "1"})
+    # A preview rebuilds on every save, and the notebooks take minutes.
+    env = {"NO_MKDOCS_2_WARNING": "1", "COOKBOOK_RUN_NOTEBOOKS": str(not serving).lower()}
+    session.run("mkdocs", *arguments, env=env)
 
 
 @nox.session

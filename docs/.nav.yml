@@ -1,5 +1,9 @@
 nav:
   - Home: index.md
+  - checklist.md
+  - questions.md
+  - myths.md
+  - Tutorials: tutorials
   - Measuring:
       - check-your-machine.md
       - compare.md
