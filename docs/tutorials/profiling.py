@@ -10,6 +10,7 @@
 # %%
 import re
 import tempfile
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -18,6 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 
 print(jax.__version__, jax.devices())
+warnings.filterwarnings("ignore", "builtin type .* has no __module__")  # from the trace reader
 
 
 def make_step(largest):
@@ -75,7 +77,8 @@ for path in sorted(folder.rglob("*.*")):
 #
 # `ProfileData` reads the `.xplane.pb` file. It has a plane for the host and for each accelerator, a
 # line for each thread or stream, and events on the lines. Those that come from compiled code have an
-# `hlo_op`. Threads overlap, so count the time in which *any* operation was running.
+# `hlo_op`. On a CPU, an operation that shares its work among threads returns early, and a later `end:`
+# event marks when it was done. Threads overlap, so count the time in which *any* operation was running.
 
 
 # %%
@@ -83,11 +86,12 @@ def read(folder):
     profile = jax.profiler.ProfileData.from_file(str(next(folder.rglob("*.xplane.pb"))))
     events = [event for plane in profile.planes for line in plane.lines for event in line.events]
     steps = [(event.start_ns, event.end_ns) for event in events if event.name == "generate"]
-    operations = [
-        (event.start_ns, event.end_ns, name)
-        for event in events
-        if (name := dict(event.stats).get("hlo_op"))
-    ]
+    operations = []
+    for event in events:
+        if name := dict(event.stats).get("hlo_op"):
+            ends = [e.end_ns for e in events if e.name == f"end: {name}"]
+            done = min((end for end in ends if end >= event.start_ns), default=0)
+            operations.append((event.start_ns, max(event.end_ns, done), name))
     return steps, sorted(operations)
 
 

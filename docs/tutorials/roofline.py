@@ -72,8 +72,7 @@ print(f"ridge      {ridge:6.1f} operations for each byte")
 # %%
 n = len(large)
 kernels = {
-    f"matmul, batch {b}": (lambda x, w: x @ w.T, (array(b, n), large), 2 * b * n**2)
-    for b in (1, 16, 256)
+    f"matmul, batch {b}": (jnp.matmul, (array(b, n), large), 2 * b * n**2) for b in (1, 16, 256)
 }
 kernels["2x + 1"] = (lambda x: 2 * x + 1, (large,), 2 * n**2)
 kernels["row variance"] = (lambda x: jnp.var(x, axis=1), (large,), 4 * n**2)

@@ -171,7 +171,7 @@ np.testing.assert_allclose(fixed(*inputs(16))["rate"], step(*inputs(16))["rate"]
 
 # %%
 # Chart: Time to compile against the number of days. It rises for the loop, and is flat for scan.
-all_days = [16, 32, 64, 128, 256]
+all_days = [8, 16, 32, 64, 128]
 figure, axes = plt.subplots(figsize=(5.5, 3), dpi=130, layout="constrained")
 for label, function in (("Python loop", step), ("scan", fixed)):
     seconds = [sum(stages(function, *inputs(days)).values()) for days in all_days]

@@ -1,4 +1,4 @@
-"""Lower the compiler's effort for code that runs once."""
+"""Try the compiler's effort settings last."""
 
 # --8<-- [start:code]
 import jax
@@ -51,7 +51,7 @@ def variants() -> Variants:
 
 CPU = When(backend="cpu")
 CLAIMS = [
-    Claim("default", "LLVM level 0", metric=COMPILE_TIME),
+    Claim("default", "LLVM level 0", no_better_than(2.5, when=CPU), metric=COMPILE_TIME),
     Claim("default", "LLVM level 0", worse_by(1.7, when=CPU)),
     Claim("default", "effort O0", no_better_than(1.5, when=CPU), metric=COMPILE_TIME, large=True),
     Claim("default", "effort O0", large=True),

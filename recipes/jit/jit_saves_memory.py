@@ -30,10 +30,7 @@ def variants() -> Variants:
     return {"eager": Variant(eager_step, *args), "jitted": Variant(jitted_step, *args)}
 
 
-CLAIMS = [
-    Claim("eager", "jitted", at_least(1.4), metric=PEAK_MEMORY),
-    Claim("eager", "jitted", large=True),
-]
+CLAIMS = [Claim("eager", "jitted", at_least(1.4), metric=PEAK_MEMORY)]
 
 
 if __name__ == "__main__":

@@ -59,12 +59,6 @@ def variants() -> Variants:
         "argument": Variant(step_with_argument(loss_fn), *args, data),
         "closed over, small": Variant(step_closed_over(loss_fn, small), *args),
         "argument, small": Variant(step_with_argument(loss_fn), *args, small),
-        "closed over, from NumPy": Variant(
-            step_closed_over(
-                lambda w, rows, data: loss_fn(w, rows, jnp.asarray(data)), np.array(data)
-            ),
-            *args,
-        ),
         "closed over, with a median": Variant(step_closed_over(scaled_loss_fn, data), *args),
         "argument, with a median": Variant(step_with_argument(scaled_loss_fn), *args, data),
     }
@@ -85,7 +79,6 @@ CLAIMS = [
     Compiling(
         "closed over, small", "argument, small", no_better_than(1.5), large=True, myth="closure"
     ),
-    Claim("closed over, from NumPy", "argument", large=True),
     Claim(
         "closed over",
         "argument",

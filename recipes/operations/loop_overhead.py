@@ -47,13 +47,23 @@ from jax_cookbook import (
     Variant,
     Variants,
     When,
+    at_least,
     check_file,
+    custom_metric,
     exactly,
     hlo_count,
     no_better_than,
     normal_arrays,
     worse_by,
 )
+
+PROCESS = {
+    "variants": {
+        "kernel by kernel": {
+            "xla_flags": "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=0"
+        }
+    }
+}
 
 
 def variants(width: int = 16, steps: int = 4096) -> Variants:
@@ -64,17 +74,33 @@ def variants(width: int = 16, steps: int = 4096) -> Variants:
     )
     return {
         "scan": Variant(with_scan, *args),
+        "kernel by kernel": Variant(with_scan, *args),
+        "wide scan": lambda: Variant(with_scan, normal(64, 1024), normal(64, 1024)),
         "unroll=8": Variant(partial(with_scan, unroll=8), *args),
         "traced length": Variant(with_while_loop, *args, steps),
         "associative_scan": Variant(with_associative_scan, *args),
     }
 
 
-CPU = When(backend="cpu")
+def whole_loops(variant: Variant) -> int:
+    program = jax.jit(variant.function).lower(*variant.args).compile().as_text() or ""
+    return int("xla_cpu_small_call" in program)
+
+
+CPU, WHOLE = When(backend="cpu"), custom_metric("loops compiled as one kernel", whole_loops)
 CLAIMS = [
     Claim("scan", "unroll=8", no_better_than(1.1, when=CPU)),
     Claim("scan", "associative_scan", worse_by(1.8, when=CPU)),
     Claim("scan", "traced length"),
+    Claim("kernel by kernel", "scan", at_least(1.8, when=CPU), large=True),
+    Claim("kernel by kernel", "scan", exactly(baseline=0, candidate=1, when=CPU), metric=WHOLE),
+    Claim(
+        None,
+        "wide scan",
+        exactly(candidate=0, when=When(backend="cpu", jax="<0.11")),
+        exactly(candidate=1, when=When(backend="cpu", jax=">=0.12")),
+        metric=WHOLE,
+    ),
     Claim(
         "scan",
         "associative_scan",

@@ -93,7 +93,7 @@ CLAIMS = [
     Claim("slices", "gather"),
     Claim("loop with copies", "loop in place", at_least(15, when=When(backend="cpu"))),
     Claim("updates", "scatter", at_least(30), metric=HLO_INSTRUCTIONS),
-    Claim("loop with copies", "loop in place", metric=COMPILED_MEMORY),
+    Claim("loop with copies", "loop in place", at_least(1.15), metric=COMPILED_MEMORY),
 ]
 
 

@@ -60,7 +60,7 @@ def variants(count: int = 60) -> Variants:
 def over_long_texts(passes: int) -> Variants:
     """Six lengths just above a bucket's edge, where padding wastes the most."""
     table = normal_arrays()(8000, 256)
-    texts = [np.arange(length, dtype=np.int32) for length in range(1100, 1400, 50)] * passes
+    texts = [np.arange(length, dtype=np.int32) for length in range(4200, 4800, 100)] * passes
     return {
         "as they come": Variant(embed_as_they_come, table, texts),
         "buckets": Variant(embed_in_buckets, table, texts),
@@ -76,7 +76,7 @@ SWEEPS = [
     Sweep(parameter, sizes, build, "as they come", "buckets", metrics=(COLD_TIME,))
     for parameter, sizes, build in (
         ("distinct lengths", (1, 3, 10, 30), variants),
-        ("passes over long texts", (1, 8, 64, 512), over_long_texts),
+        ("passes over long texts", (1, 4, 16, 64, 256), over_long_texts),
     )
 ]
 
