@@ -44,8 +44,9 @@ from jax_cookbook import (
 
 PROCESS = {
     "variants": {
-        "second process": {"env": {"JAX_ENABLE_COMPILATION_CACHE": "true"}},
-        # Spelt differently, to get a process of its own: it changes a setting.
+        # Each spelling gets a process of its own. The first must not hold the device yet when its
+        # helper fills the cache, and the second changes a setting.
+        "second process": {"env": {"JAX_ENABLE_COMPILATION_CACHE": "yes"}},
         "quick to compile": {"env": {"JAX_ENABLE_COMPILATION_CACHE": "1"}},
         "debug print": {"env": {"JAX_ENABLE_COMPILATION_CACHE": "true"}},
         "changing constant": {"env": {"JAX_ENABLE_COMPILATION_CACHE": "true"}},
@@ -99,7 +100,7 @@ CLAIMS = [
         None,
         "debug print",
         exactly(candidate=0, when=When(jax="<0.11")),
-        exactly(candidate=1, when=When(jax=">=0.12")),
+        exactly(candidate=1, when=When(jax=">=0.11")),
         metric=HITS,
     ),
     Claim(None, "changing constant", exactly(candidate=0), metric=HITS),

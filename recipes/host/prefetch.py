@@ -49,15 +49,18 @@ from jax_cookbook import (
     Variants,
     When,
     at_least,
+    by_backend,
     check_file,
     no_better_than,
+    no_worse_than,
     normal_arrays,
 )
 
 
 def variants() -> Variants:
     normal = normal_arrays()
-    weights, stored = normal(256, 256, scale=0.05), np.asarray(normal(24, 256, 256))
+    rows = by_backend(256, 4096)
+    weights, stored = normal(256, 256, scale=0.05), np.asarray(normal(24, rows, 256))
 
     def training(source: Callable, latency: float) -> Variant:
         def load(index: int) -> np.ndarray:
@@ -80,6 +83,8 @@ CLAIMS = [
         "on demand, from memory",
         "prefetched, from memory",
         no_better_than(1.25, when=When(backend="cpu")),
+        no_worse_than(1.5, when=When(backend="gpu")),
+        no_worse_than(1.5, when=When(backend="tpu")),
     ),
 ]
 

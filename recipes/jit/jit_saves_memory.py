@@ -21,12 +21,25 @@ def eager_step(layers: list, x: jax.Array, y: jax.Array) -> tuple:
 jitted_step = jax.jit(eager_step)
 # --8<-- [end:code]
 
-from jax_cookbook import PEAK_MEMORY, Claim, Variant, Variants, at_least, check_file, normal_arrays
+from jax_cookbook import (
+    PEAK_MEMORY,
+    Claim,
+    Variant,
+    Variants,
+    at_least,
+    by_backend,
+    check_file,
+    normal_arrays,
+)
 
 
 def variants() -> Variants:
     normal = normal_arrays()
-    args = ([normal(64, 64, scale=0.2) for _ in range(6)], normal(65536, 64), normal(64))
+    args = (
+        [normal(64, 64, scale=0.2) for _ in range(6)],
+        normal(by_backend(65536, 262144), 64),
+        normal(64),
+    )
     return {"eager": Variant(eager_step, *args), "jitted": Variant(jitted_step, *args)}
 
 

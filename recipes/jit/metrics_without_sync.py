@@ -38,6 +38,8 @@ def train_fetching_later(state: tuple, batches: list) -> tuple[tuple, list]:
     for batch in batches:
         state, metrics = step(state, batch)
         history.append(metrics)
+    if jax.default_backend() != "cpu":
+        history = jax.device_get(history)  # starts all the copies before it waits for any
     return state, [metrics.tolist() for metrics in history]
 
 
@@ -82,7 +84,13 @@ def variants() -> Variants:
 
 
 CLAIMS = [
-    Claim("fetch each step", "fetch later", at_least(1.15, when=When(cores=2))),
+    Claim(
+        "fetch each step",
+        "fetch later",
+        at_least(1.15, when=When(backend="cpu", cores=2)),
+        at_least(1.1, when=When(backend="gpu")),
+        at_least(1.1, when=When(backend="tpu")),
+    ),
     Claim("debug callback", "fetch later", at_least(3)),
 ]
 

@@ -17,7 +17,7 @@ def scaled_loss_fn(weights: jax.Array, rows: jax.Array, data: jax.Array) -> jax.
     return loss_fn(weights, rows, data) / jnp.median(jnp.abs(data[:, 0]))
 
 
-# Slow on JAX 0.10: `data` comes from outside the function, as a global would.
+# Slow before JAX 0.12: `data` comes from outside the function, as a global would.
 def step_closed_over(loss_fn: Callable, data: jax.Array) -> Callable:
     return jax.jit(lambda weights, rows: weights - 0.1 * jax.grad(loss_fn)(weights, rows, data))
 
@@ -68,7 +68,7 @@ def program_text(variant: Variant) -> int:
     return len(jax.jit(variant.function).lower(*variant.args).as_text())
 
 
-OLD, NEW = When(jax="<0.11"), When(jax=">=0.12")
+OLD, NEW = When(jax="<0.12"), When(jax=">=0.12")
 NO_GAIN = no_better_than(1.5, when=NEW)
 Compiling = partial(Claim, metric=COMPILE_TIME)
 CLAIMS = [

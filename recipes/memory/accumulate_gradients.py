@@ -39,6 +39,7 @@ from jax_cookbook import (
     Variant,
     Variants,
     at_least,
+    by_backend,
     check_file,
     normal_arrays,
 )
@@ -47,7 +48,8 @@ from jax_cookbook import (
 def variants() -> Variants:
     normal = normal_arrays()
     layers = [normal(i, o, scale=i**-0.5) for i, o in pairwise((16, 128, 128, 128, 1))]
-    args = (layers, (normal(16384, 16), normal(16384)))
+    rows = by_backend(16384, 524288)
+    args = (layers, (normal(rows, 16), normal(rows)))
     return {"whole batch": Variant(whole_batch, *args), "16 parts": Variant(accumulated, *args)}
 
 

@@ -35,7 +35,9 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    When,
     at_least,
+    by_backend,
     check_file,
     normal_arrays,
 )
@@ -43,8 +45,9 @@ from jax_cookbook import (
 
 def variants() -> Variants:
     normal = normal_arrays()
-    writing, params = (normal(16384, 1024), 7, normal(1024)), normal(1024, 1024, scale=0.03)
-    training = (params, optimizer.init(params), normal(32, 1024))
+    rows, width = by_backend((16384, 1024), (262144, 4096))
+    writing, params = (normal(rows, 1024), 7, normal(1024)), normal(width, width, scale=0.03)
+    training = (params, optimizer.init(params), normal(32, width))
 
     def near_the_row(cache: jax.Array) -> jax.Array:
         return jax.device_get(cache)[:16]
@@ -58,7 +61,14 @@ def variants() -> Variants:
 
 
 CLAIMS = [
-    Claim("copying", "donated", at_least(40), myth="donation-on-cpu"),
+    Claim(
+        "copying",
+        "donated",
+        at_least(40, when=When(backend="cpu")),
+        at_least(2, when=When(backend="gpu")),
+        at_least(2, when=When(backend="tpu")),
+        myth="donation-on-cpu",
+    ),
     Claim("step", "donating step"),
     Claim("copying", "donated", at_least(1.9), metric=COMPILED_MEMORY, myth="donation-on-cpu"),
     Claim("step", "donating step", at_least(1.15), metric=COMPILED_MEMORY),

@@ -38,15 +38,17 @@ from jax_cookbook import (
     Variants,
     When,
     at_least,
+    by_backend,
     check_file,
+    no_worse_than,
     normal_arrays,
 )
 
 
-def variants(rows: int = 256) -> Variants:
+def variants(rows: int | None = None) -> Variants:
     normal = normal_arrays()
     layers = {"up": normal(32, 64, 256, scale=0.1), "down": normal(32, 256, 64, scale=0.02)}
-    args = (layers, normal(rows, 64))
+    args = (layers, normal(rows or by_backend(256, 8192), 64))
     return {
         "keep everything": Variant(keeping_everything, *args),
         "remat": Variant(with_remat, *args),
@@ -61,6 +63,8 @@ CLAIMS = [
         "keep everything",
         "remat",
         at_least(1.15, when=When(backend="cpu")),
+        no_worse_than(1.5, when=When(backend="gpu")),
+        no_worse_than(1.5, when=When(backend="tpu")),
         myth="remat-costs-time",
     ),
     Claim("keep everything", "keep products"),

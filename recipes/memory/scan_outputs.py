@@ -39,13 +39,14 @@ from jax_cookbook import (
     Variant,
     Variants,
     at_least,
+    by_backend,
     check_file,
     normal_arrays,
 )
 
 
 def variants() -> Variants:
-    heat = normal_arrays()(8192)
+    heat = normal_arrays()(by_backend(8192, 131072))
     return {"stack": Variant(stack_then_thin, heat), "thin": Variant(thin_as_you_go, heat)}
 
 

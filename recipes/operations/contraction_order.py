@@ -30,7 +30,9 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    When,
     at_least,
+    by_backend,
     check_file,
     normal_arrays,
     within,
@@ -39,7 +41,8 @@ from jax_cookbook import (
 
 def variants() -> Variants:
     normal = normal_arrays()
-    args = (normal(1024, 1024), normal(1024, 1024), normal(1024))
+    n = by_backend(1024, 16384)
+    args = (normal(n, n), normal(n, n), normal(n))
     return {
         "left to right": Variant(left_to_right, *args),
         "brackets": Variant(with_brackets, *args),
@@ -47,9 +50,11 @@ def variants() -> Variants:
     }
 
 
+# An accelerator has more arithmetic for each byte, and so gains less.
+FASTER = (at_least(20, when=When(backend="cpu")), at_least(4))
 CLAIMS = [
-    Claim("left to right", "brackets", at_least(20)),
-    Claim("left to right", "einsum", at_least(20)),
+    Claim("left to right", "brackets", *FASTER),
+    Claim("left to right", "einsum", *FASTER),
     Claim("left to right", "brackets", at_least(500), metric=FLOPS),
     Claim("brackets", "einsum", within(0), metric=FLOPS),
 ]

@@ -24,12 +24,23 @@ def convolve_by_fft(signal: jax.Array, taps: jax.Array) -> jax.Array:
 
 import numpy as np
 
-from jax_cookbook import FLOPS, Claim, Sweep, Variant, Variants, at_least, check_file, normal_arrays
+from jax_cookbook import (
+    FLOPS,
+    Claim,
+    Sweep,
+    Variant,
+    Variants,
+    When,
+    at_least,
+    by_backend,
+    check_file,
+    normal_arrays,
+)
 
 
 def variants(taps: int = 2048) -> Variants:
     normal = normal_arrays()
-    args = (normal(48_000), normal(taps))
+    args = (normal(by_backend(48_000, 2_880_000)), normal(taps))
 
     def with_scipy() -> Variant:
         from scipy.signal import oaconvolve
@@ -45,7 +56,7 @@ def variants(taps: int = 2048) -> Variants:
 
 
 CLAIMS = [
-    Claim("direct", "FFT", at_least(8)),
+    Claim("direct", "FFT", at_least(8, when=When(backend="cpu"))),
     Claim("jax.scipy's fftconvolve", "FFT"),
     Claim("SciPy's oaconvolve", "FFT", large=True),
     Claim("direct", "FFT", at_least(5), metric=FLOPS),

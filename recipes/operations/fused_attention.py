@@ -27,6 +27,7 @@ def in_chunks(q: jax.Array, k: jax.Array, v: jax.Array, chunk: int = 128) -> jax
 built_in = jax.jit(jax.nn.dot_product_attention, static_argnames="implementation")
 # --8<-- [end:code]
 
+import re
 from collections.abc import Callable
 
 from jax_cookbook import (
@@ -37,6 +38,7 @@ from jax_cookbook import (
     Variants,
     When,
     at_least,
+    by_backend,
     check_file,
     no_better_than,
     normal_arrays,
@@ -45,15 +47,15 @@ from jax_cookbook import (
 
 def variants() -> Variants:
     normal = normal_arrays()
-    args = [normal(2048, 2, 32) for _ in "qkv"]
+    args = [normal(*by_backend((2048, 2, 32), (4096, 8, 64))) for _ in "qkv"]
 
     def training(attend: Callable, dtype: jax.typing.DTypeLike = jnp.float32) -> Variant:
         gradient = jax.grad(lambda *qkv: jnp.sum(attend(*qkv) ** 2), argnums=(0, 1, 2))
         return Variant(jax.jit(gradient), *(array.astype(dtype) for array in args))
 
     def on_gpu(implementation: str) -> Variant:
-        if "NVIDIA" not in jax.devices()[0].device_kind:
-            raise Skip("needs an NVIDIA GPU with cuDNN")
+        if not re.fullmatch(r"([89]|1\d)\.\d", getattr(jax.devices()[0], "compute_capability", "")):
+            raise Skip("needs an NVIDIA GPU, Ampere or later")
         return training(partial(built_in, implementation=implementation), jnp.bfloat16)
 
     return {
@@ -67,6 +69,7 @@ def variants() -> Variants:
     }
 
 
+AMPERE = When(backend="gpu", capability=">=8.0")
 CLAIMS = [
     Claim("written out", "chunks", at_least(3.5), metric=COMPILED_MEMORY),
     Claim(
@@ -75,11 +78,13 @@ CLAIMS = [
         no_better_than(1.25, when=When(backend="cpu")),
         metric=COMPILED_MEMORY,
     ),
-    Claim("XLA in bfloat16", "cuDNN", metric=COMPILED_MEMORY, tolerance=5e-2),
+    Claim(
+        "XLA in bfloat16", "cuDNN", at_least(3, when=AMPERE), metric=COMPILED_MEMORY, tolerance=5e-2
+    ),
     Claim("written out", "chunks"),
     Claim("written out", "built in", large=True),
     Claim("forward, written out", "forward, built in", large=True),
-    Claim("XLA in bfloat16", "cuDNN", tolerance=5e-2),
+    Claim("XLA in bfloat16", "cuDNN", at_least(1.3, when=AMPERE), tolerance=5e-2),
 ]
 
 

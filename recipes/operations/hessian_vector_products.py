@@ -32,7 +32,9 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    When,
     at_least,
+    by_backend,
     check_file,
     normal_arrays,
 )
@@ -40,8 +42,9 @@ from jax_cookbook import (
 
 def variants() -> Variants:
     normal = normal_arrays()
-    labels = jax.device_put(np.sign(np.asarray(normal(512))))
-    args = (normal(1000, scale=0.03), normal(1000), normal(512, 1000), labels)
+    rows, size = by_backend((512, 1000), (8192, 16000))
+    labels = jax.device_put(np.sign(np.asarray(normal(rows))))
+    args = (normal(size, scale=size**-0.5), normal(size), normal(rows, size), labels)
     return {
         "full Hessian": Variant(with_full_hessian, *args),
         "forward over reverse": Variant(forward_over_reverse, *args),
@@ -49,7 +52,9 @@ def variants() -> Variants:
 
 
 CLAIMS = [
-    Claim("full Hessian", "forward over reverse", at_least(25)),
+    Claim(
+        "full Hessian", "forward over reverse", at_least(25, when=When(backend="cpu")), at_least(4)
+    ),
     Claim("full Hessian", "forward over reverse", at_least(200), metric=FLOPS),
     Claim("full Hessian", "forward over reverse", at_least(2), metric=COMPILED_MEMORY),
 ]

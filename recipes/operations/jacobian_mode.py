@@ -26,13 +26,25 @@ wide_forward = jax.jit(jax.jacfwd(scores))  # slow: a pass for each input
 wide_in_reverse = jax.jit(jax.jacrev(scores))  # fast: a pass for each output
 # --8<-- [end:code]
 
-from jax_cookbook import FLOPS, Claim, Variant, Variants, at_least, check_file, normal_arrays
+from jax_cookbook import (
+    FLOPS,
+    Claim,
+    Variant,
+    Variants,
+    When,
+    at_least,
+    by_backend,
+    check_file,
+    normal_arrays,
+)
 
 
 def variants() -> Variants:
     normal = normal_arrays()
-    fit = (normal(4, scale=0.5), normal(2000), normal(2000))
-    saliency = (normal(1024), [normal(1024, 256, scale=0.03), normal(256, 10, scale=0.06)])
+    points, pixels, units = by_backend((2000, 1024, 256), (20_000, 16384, 4096))
+    fit = (normal(4, scale=0.5), normal(points), normal(points))
+    layers = [normal(pixels, units, scale=pixels**-0.5), normal(units, 10, scale=units**-0.5)]
+    saliency = (normal(pixels), layers)
     return {
         "tall, jacrev": Variant(tall_in_reverse, *fit),
         "tall, jacfwd": Variant(tall_forward, *fit),
@@ -41,9 +53,10 @@ def variants() -> Variants:
     }
 
 
+CPU = When(backend="cpu")
 CLAIMS = [
-    Claim("tall, jacrev", "tall, jacfwd", at_least(100)),
-    Claim("wide, jacfwd", "wide, jacrev", at_least(6)),
+    Claim("tall, jacrev", "tall, jacfwd", at_least(100, when=CPU), at_least(2)),
+    Claim("wide, jacfwd", "wide, jacrev", at_least(6, when=CPU), at_least(2)),
     Claim("tall, jacrev", "tall, jacfwd", at_least(150), metric=FLOPS),
     Claim("wide, jacfwd", "wide, jacrev", at_least(30), metric=FLOPS),
 ]

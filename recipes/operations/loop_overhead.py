@@ -87,17 +87,18 @@ def whole_loops(variant: Variant) -> int:
     return int("xla_cpu_small_call" in program)
 
 
-CPU, WHOLE = When(backend="cpu"), custom_metric("loops compiled as one kernel", whole_loops)
+CPU, GPU = When(backend="cpu"), When(backend="gpu")
+WHOLE = custom_metric("loops compiled as one kernel", whole_loops)
 CLAIMS = [
-    Claim("scan", "unroll=8", no_better_than(1.1, when=CPU)),
-    Claim("scan", "associative_scan", worse_by(1.8, when=CPU)),
-    Claim("scan", "traced length"),
+    Claim("scan", "unroll=8", no_better_than(1.1, when=CPU), at_least(1.5, when=GPU)),
+    Claim("scan", "associative_scan", worse_by(1.8, when=CPU), at_least(10, when=GPU)),
+    Claim("scan", "traced length", worse_by(1.2, when=GPU)),
     Claim("kernel by kernel", "scan", at_least(1.8, when=CPU), large=True),
     Claim("kernel by kernel", "scan", exactly(baseline=0, candidate=1, when=CPU), metric=WHOLE),
     Claim(
         None,
         "wide scan",
-        exactly(candidate=0, when=When(backend="cpu", jax="<0.11")),
+        exactly(candidate=0, when=When(backend="cpu", jax="<0.12")),
         exactly(candidate=1, when=When(backend="cpu", jax=">=0.12")),
         metric=WHOLE,
     ),

@@ -43,6 +43,7 @@ from jax_cookbook import (
     Variants,
     When,
     at_least,
+    by_backend,
     check_file,
     custom_metric,
     no_better_than,
@@ -59,12 +60,13 @@ def invert_once(a: jax.Array, x: jax.Array) -> jax.Array:
 
 
 def variants() -> Variants:
-    points = np.linspace(0, 1, 512)
-    kernel = np.exp(-50 * (points[:, None] - points) ** 2)
+    size = by_backend(512, 2048)
+    points = np.linspace(0, 1, size)
+    kernel = 512 / size * np.exp(-50 * (points[:, None] - points) ** 2)
     regression = jax.device_put(
-        (np.float32(kernel + 0.1 * np.eye(512)), np.float32(np.sin(6 * points)))
+        (np.float32(kernel + 0.1 * np.eye(size)), np.float32(np.sin(6 * points)))
     )
-    stepping = jax.device_put((np.float32(np.eye(512) + kernel / 1000), regression[1]))
+    stepping = jax.device_put((np.float32(np.eye(size) + kernel / 1000), regression[1]))
     return {
         "inverse": Variant(with_inverse, *regression),
         "solve": Variant(with_solve, *regression),
@@ -80,14 +82,15 @@ def residual(variant: Variant) -> float:
     return float(np.linalg.norm(a @ x - b) / np.linalg.norm(b))
 
 
+CPU = When(backend="cpu")
 RESIDUAL = custom_metric("residual", residual, "")
 CLAIMS = [
-    Claim("solve each step", "factorize once", at_least(3.5)),
-    Claim("inverse", "solve", at_least(1.3), tolerance=2e-2),
+    Claim("solve each step", "factorize once", at_least(3.5, when=CPU)),
+    Claim("inverse", "solve", at_least(1.3, when=CPU), tolerance=2e-2),
     Claim(
         "solve in an XLA loop",
         "factorize once",
-        no_better_than(2, when=When(backend="cpu")),
+        no_better_than(2, when=CPU),
         large=True,
     ),
     Claim("invert once", "factorize once", large=True),

@@ -33,6 +33,7 @@ from jax_cookbook import (
     Variants,
     When,
     at_least,
+    by_backend,
     check_file,
     exactly,
     hlo_count,
@@ -41,7 +42,7 @@ from jax_cookbook import (
 
 
 def variants() -> Variants:
-    logits = normal_arrays()(8, 50_000)
+    logits = normal_arrays()(by_backend(8, 512), 50_000)
 
     def partitioned(logits: jax.Array) -> np.ndarray:
         return np.sort(np.partition(np.asarray(logits), -K)[:, -K:])[:, ::-1]

@@ -68,6 +68,7 @@ from jax_cookbook import (
     Variant,
     Variants,
     When,
+    by_backend,
     check_file,
     exactly,
     hlo_count,
@@ -79,7 +80,8 @@ PROCESS = {"cpu_devices": "cores"}
 
 
 def variants() -> Variants:
-    keys = jax.random.split(jax.random.key(0), 128 - 128 % -jax.device_count())
+    chains = by_backend(128, 16384)
+    keys = jax.random.split(jax.random.key(0), chains - chains % -jax.device_count())
     return {
         "vmap": Variant(chains_with_vmap, keys),
         "pmap": Variant(chains_with_pmap, keys),

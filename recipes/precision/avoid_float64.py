@@ -35,6 +35,7 @@ from jax_cookbook import (
     Variant,
     Variants,
     at_least,
+    by_backend,
     check_file,
     normal_arrays,
 )
@@ -42,7 +43,8 @@ from jax_cookbook import (
 
 def variants() -> Variants:
     normal = normal_arrays()
-    args = ([normal(256, 256, scale=0.06) for _ in range(4)], normal(512, 256, scale=16))
+    n = by_backend(256, 2048)
+    args = ([normal(n, n, scale=n**-0.5) for _ in range(4)], normal(2 * n, n, scale=n**0.5))
     return {
         "promoted": Variant(predict_promoted, *args),
         "float32": Variant(predict_in_float32, *args),

@@ -80,6 +80,7 @@ from jax_cookbook import (
     Variants,
     When,
     at_least,
+    by_backend,
     check_file,
     no_better_than,
     worse_by,
@@ -87,7 +88,9 @@ from jax_cookbook import (
 
 
 def variants() -> Variants:
-    a, b = np.random.default_rng(0).standard_normal((2, 1024, 1024), np.float32) / 32
+    scale = by_backend(32, 64)
+    a, b = np.random.default_rng(0).standard_normal((2, scale**2, scale**2), np.float32) / scale
+    batch = [scale * matrix[: len(matrix) // 2] for matrix in (a, b)]
     exact = cache(lambda: a.astype(np.float64) @ b)
 
     def product(function: Callable, dtype: jax.typing.DTypeLike) -> Variant:
@@ -96,13 +99,13 @@ def variants() -> Variants:
         )
 
     def exact_gradients() -> list:
-        x, y, first, second = (m.astype(np.float64) for m in (32 * a[:512], 32 * b[:512], a, b))
+        x, y, first, second = (m.astype(np.float64) for m in (*batch, a, b))
         hidden = np.tanh(np.tanh(x) @ first)
         slope = 2 * (hidden @ second - y) / y.size
         return [np.tanh(x).T @ (slope @ second.T * (1 - hidden**2)), hidden.T @ slope]
 
     def training(step: Callable) -> Variant:
-        args = jax.device_put(([a, b], optimizer.init([a, b]), 32 * a[:512], 32 * b[:512]))
+        args = jax.device_put(([a, b], optimizer.init([a, b]), *batch))
         # After one step, the momentum is the gradient.
         return Variant(step, *args, output=lambda out: out[1], reference=exact_gradients)
 
@@ -112,8 +115,10 @@ def variants() -> Variants:
         "bfloat16 into float32": product(matmul_bfloat16, jnp.bfloat16),
         "float16": product(matmul, jnp.float16),
         "int8": Variant(matmul_int8, quantize(a, 1), quantize(b, 0), reference=exact),
-        "float32 softmax": Variant(softmax, jax.device_put(32 * a[:128])),
-        "bfloat16 softmax": Variant(softmax, jax.device_put((32 * a[:128]).astype(jnp.bfloat16))),
+        "float32 softmax": Variant(softmax, jax.device_put(scale * a[:128])),
+        "bfloat16 softmax": Variant(
+            softmax, jax.device_put((scale * a[:128]).astype(jnp.bfloat16))
+        ),
         "float32 step": training(float32_step),
         "mixed step": training(mixed_step),
     }
@@ -121,12 +126,19 @@ def variants() -> Variants:
 
 # CPUs with AMX or float16 arithmetic take other code paths, which have not been measured.
 cpu = partial(When, backend="cpu", cpu_has=("avx512_bf16",), cpu_lacks=("amx_bf16", "avx512_fp16"))
-OLD, NEW = cpu(jax="<0.11"), cpu(jax=">=0.12")
+OLD, NEW = cpu(jax="<0.11"), cpu(jax=">=0.11")
+# There the baseline is already TF32, whose peak is half of bfloat16's on NVIDIA's data sheets.
+ON_GPU = at_least(1.2, when=When(backend="gpu", capability=">=8.0"))
 Lossy = partial(Claim, tolerance=3e-2)
 CLAIMS = [
-    Lossy("float32", "bfloat16 into float32", at_least(1.3, when=cpu())),
-    Lossy("float32", "bfloat16", at_least(1.3, when=NEW), no_better_than(1.25, when=OLD)),
-    Lossy("float32", "float16", no_better_than(1.25, when=cpu())),
+    Lossy("float32", "bfloat16 into float32", at_least(1.3, when=cpu()), ON_GPU),
+    Lossy("float32", "bfloat16", at_least(1.3, when=NEW), no_better_than(1.25, when=OLD), ON_GPU),
+    Lossy(
+        "float32",
+        "float16",
+        no_better_than(1.25, when=cpu()),
+        at_least(1.2, when=When(backend="gpu", capability=">=7.0")),
+    ),
     Lossy("float32", "int8", at_least(1.6, when=NEW)),
     Lossy(
         "float32 softmax",
@@ -134,7 +146,7 @@ CLAIMS = [
         no_better_than(1.1, when=When(backend="cpu")),
         myth="bfloat16",
     ),
-    Lossy("float32 step", "mixed step", at_least(1.2, when=NEW)),
+    Lossy("float32 step", "mixed step", at_least(1.2, when=cpu(jax=">=0.12"))),
     Lossy(
         "float32", "bfloat16 into float32", worse_by(100, when=When(backend="cpu")), metric=ERROR
     ),

@@ -39,7 +39,9 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    When,
     at_least,
+    by_backend,
     check_file,
     normal_arrays,
 )
@@ -47,7 +49,8 @@ from jax_cookbook import (
 
 def variants() -> Variants:
     normal = normal_arrays()
-    args = ([normal(64, n, scale=0.1) for n in (64, 64, 8)], normal(128, 64), normal(128, 8))
+    rows = by_backend(128, 2048)
+    args = ([normal(64, n, scale=0.1) for n in (64, 64, 8)], normal(rows, 64), normal(rows, 8))
 
     def summed(grads: list) -> list:
         return [np.asarray(grad).sum(axis=0) for grad in grads]
@@ -64,7 +67,7 @@ def variants() -> Variants:
 CLAIMS = [
     Claim("Jacobian", "vmap of grad", at_least(4)),
     Claim("loop", "vmap of grad", at_least(5)),
-    Claim("per example", "sum only", at_least(1.7)),
+    Claim("per example", "sum only", at_least(1.7, when=When(backend="cpu"))),
     Claim("Jacobian", "vmap of grad", at_least(25), metric=FLOPS),
     Claim("per example", "sum only", at_least(10), metric=COMPILED_MEMORY),
 ]

@@ -54,6 +54,7 @@ from jax_cookbook import (
     Variant,
     Variants,
     at_least,
+    by_backend,
     check_file,
     no_better_than,
     normal_arrays,
@@ -63,7 +64,7 @@ from jax_cookbook import (
 def variants(batch_size: int = 32) -> Variants:
     normal = normal_arrays()
     layers = [normal(3, 64), normal(64, 64, scale=0.2), normal(64, 64, scale=0.2)]
-    args, few = (layers, normal(1024, 3)), (layers, normal(64, 3))
+    args, few = (layers, normal(by_backend(1024, 16384), 3)), (layers, normal(64, 3))
     return {
         "vmap": Variant(jax.jit(with_vmap), *args),
         "batches": Variant(jax.jit(partial(in_batches, batch_size=batch_size)), *args),

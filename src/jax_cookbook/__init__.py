@@ -1,12 +1,13 @@
 """The JAX Performance Cookbook's harness. Importing it does not import JAX."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from jax_cookbook.claims import Claim
 from jax_cookbook.comparison import Comparison
 from jax_cookbook.conditions import When
-from jax_cookbook.errors import OutputMismatch, Skip
-from jax_cookbook.inputs import normal_arrays
+from jax_cookbook.errors import OutputMismatch, PeerFailure, Skip
+from jax_cookbook.inputs import by_backend, normal_arrays
 from jax_cookbook.machine import usable_cores
 from jax_cookbook.metrics import (
     BYTES_EXCHANGED,
@@ -54,12 +55,14 @@ __all__ = [
     "Claim",
     "Comparison",
     "OutputMismatch",
+    "PeerFailure",
     "Skip",
     "Sweep",
     "Variant",
     "Variants",
     "When",
     "at_least",
+    "by_backend",
     "calls_to",
     "check_file",
     "compare",
@@ -69,6 +72,7 @@ __all__ = [
     "no_better_than",
     "no_worse_than",
     "normal_arrays",
+    "run_peers",
     "scales_with_cores",
     "under",
     "usable_cores",
@@ -77,16 +81,18 @@ __all__ = [
 ]
 
 
+# These import JAX, or are run as programs, so they wait until they are asked for.
+_LATER = {"compare": "comparing", "run_peers": "peers"}
+
 if TYPE_CHECKING:
     from jax_cookbook.comparing import compare
+    from jax_cookbook.peers import run_peers
 else:
 
     def __getattr__(name: str) -> object:
-        if name != "compare":
+        if name not in _LATER:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from jax_cookbook.comparing import compare  # imports JAX
-
-        return compare
+        return getattr(import_module(f"{__name__}.{_LATER[name]}"), name)
 
 
 def check_file(path: str) -> None:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from jax_cookbook import storage
+from jax_cookbook.accelerators import find_accelerator, unused_warning
 from jax_cookbook.environment import find_environment
 from jax_cookbook.index import Recipe, book_directory
 from jax_cookbook.needs import TIMEOUT
@@ -41,10 +42,11 @@ def run_check(
     )
     pending = [recipe for recipe in recipes if not (earlier and _reuse(recipe, earlier, results))]
     reporter = reporter_for_output()
+    reporter.warn(unused_warning(find_accelerator(), results.environment.backend, os.environ))
     with _one_interrupt() as stop_listening:
         with (
             suppress(KeyboardInterrupt),
-            closing(Nursery(timeout)) as nursery,
+            closing(Nursery(timeout, results.environment.backend != "cpu")) as nursery,
             reporter.running(results, len(pending)),
         ):
             by_id = {recipe.id: recipe for recipe in pending}

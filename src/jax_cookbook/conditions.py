@@ -15,6 +15,7 @@ class Host:
     jax: str
     cores: int
     cpu_features: frozenset[str]
+    capability: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,7 @@ class When:
     Attributes:
         backend: "cpu", "gpu" or "tpu".
         jax: A version range, such as ">=0.11".
+        capability: A range of NVIDIA compute capabilities, such as ">=8.0". It needs "gpu".
         cores: The least number of usable cores. They must also be free of other work.
         devices: The least number of JAX devices.
         cpu_has: CPU features that must be present, named as in /proc/cpuinfo.
@@ -32,6 +34,7 @@ class When:
 
     backend: str | None = None
     jax: str | None = None
+    capability: str | None = None
     cores: int = 1
     devices: int = 1
     cpu_has: tuple[str, ...] = ()
@@ -45,12 +48,16 @@ class When:
             raise TypeError("cpu_has and cpu_lacks take a tuple of feature names")
         if not (isinstance(self.cores, int) and isinstance(self.devices, int)):
             raise TypeError("cores and devices take whole numbers")
+        if self.capability and self.backend != "gpu":
+            raise ValueError("capability is an NVIDIA GPU's, so it needs backend='gpu'")
         SpecifierSet(self.jax or "")
+        SpecifierSet(self.capability or "")
 
     def met_by(self, host: Host) -> bool:
         return (
             self.backend in (None, host.backend)
             and SpecifierSet(self.jax or "").contains(host.jax, prereleases=True)
+            and (not self.capability or _is_within(host.capability, self.capability))
             and host.cores >= self.cores
             and host.devices >= self.devices
             and host.cpu_features.issuperset(self.cpu_has)
@@ -61,12 +68,18 @@ class When:
         parts = [
             self.backend and self.backend.upper(),
             self.jax and f"JAX {self.jax}",
+            self.capability and f"compute capability {self.capability}",
             self.cores > 1 and f"{self.cores} or more cores",
             self.devices > 1 and f"{self.devices} or more devices",
             *self.cpu_has,
             *(f"no {feature}" for feature in self.cpu_lacks),
         ]
         return ", ".join(part for part in parts if part)
+
+
+def _is_within(capability: str, wanted: str) -> bool:
+    """Another maker's GPU has a name there, such as "gfx942", and is in no range."""
+    return capability.replace(".", "").isdigit() and SpecifierSet(wanted).contains(capability)
 
 
 EVERYWHERE = When()

@@ -13,7 +13,16 @@ from jax_cookbook.privacy import public_settings
 from jax_cookbook.process import Worker, WorkerFailure
 from jax_cookbook.results import Environment
 
-_PACKAGES = ("jax", "jaxlib", "flax", "equinox", "optax", "numpy", "jax-performance-cookbook")
+_PACKAGES = (
+    "jax",
+    "jaxlib",
+    "libtpu",
+    "flax",
+    "equinox",
+    "optax",
+    "numpy",
+    "jax-performance-cookbook",
+)
 
 
 def find_environment() -> Environment:

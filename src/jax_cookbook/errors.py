@@ -15,3 +15,7 @@ class Skip(Exception):
 
 class MeasurementError(Exception):
     """A sample would not measure what it claims to, so it was not taken."""
+
+
+class PeerFailure(Exception):
+    """One of the processes that `run_peers` started failed, and the rest were stopped."""

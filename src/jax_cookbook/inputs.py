@@ -1,7 +1,19 @@
 """Inputs for recipes."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def by_backend(cpu: T, accelerator: T) -> T:
+    """Picks a size, so that a GPU or TPU gets enough work to outlast launching it.
+
+    It starts JAX's backend, so call it inside `variants()`.
+    """
+    import jax
+
+    return cpu if jax.default_backend() == "cpu" else accelerator
 
 
 def normal_arrays(seed: int = 0) -> Callable[..., Any]:

@@ -10,9 +10,17 @@ _PLAIN = ProcessNeeds()
 
 
 class Nursery:
-    """Keeps a spare plain worker, which has imported JAX and holds no device."""
+    """Keeps a spare plain worker, which has imported JAX and holds no device.
 
-    def __init__(self, timeout: float) -> None:
+    Args:
+        timeout: Seconds that a worker may take over one request.
+        has_accelerator: A worker takes most of a GPU's memory and all of a TPU, so each one that
+            may use the device ends the one before it.
+    """
+
+    def __init__(self, timeout: float, has_accelerator: bool = False) -> None:
+        self._has_accelerator = has_accelerator
+        self._on_device: Worker | None = None
         self._timeout = timeout
         self._lock = threading.Lock()
         self._spare: Worker | None = None
@@ -24,9 +32,14 @@ class Nursery:
         with self._lock:
             if self._is_closed:
                 raise WorkerFailure("the check was stopped")
-            if needs != _PLAIN:
-                return self._start(needs)
-            worker, self._spare = self._spare or self._start(needs), self._start(needs)
+            if needs == _PLAIN:
+                worker, self._spare = self._spare or self._start(needs), self._start(needs)
+            else:
+                worker = self._start(needs)
+            if self._has_accelerator and needs.backend != "cpu":
+                if self._on_device:
+                    self._on_device.close()
+                self._on_device = worker
             return worker
 
     def settle(self) -> None:

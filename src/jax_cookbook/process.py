@@ -16,6 +16,7 @@ from typing import IO, Any, Literal
 
 import psutil
 
+from jax_cookbook.accelerators import has_tpu
 from jax_cookbook.machine import usable_cores
 from jax_cookbook.needs import ProcessNeeds
 
@@ -34,6 +35,8 @@ class WorkerFailure(Exception):
 def worker_environment(needs: ProcessNeeds, inherited: Mapping[str, str]) -> dict[str, str]:
     # A warm persistent cache would turn compile times into file reads.
     env = {**inherited, "JAX_ENABLE_COMPILATION_CACHE": "false", **dict(needs.env)}
+    if not has_tpu():
+        env["TPU_SKIP_MDS_QUERY"] = "1"  # or an installed libtpu asks a cloud's metadata server
     if needs.backend:
         env["JAX_PLATFORMS"] = needs.backend
     if needs.cpu_devices:

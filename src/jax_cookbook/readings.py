@@ -48,12 +48,17 @@ def compare_outputs(bench: Bench, trials: list[Trial]) -> None:
 
 
 def _compare(
-    trial: Trial, tolerance: float, outputs: Callable[[str], tuple[Leaves, Leaves | None]]
+    trial: Trial, tolerance: float, outputs: Callable[[str, bool], tuple[Leaves, Leaves | None]]
 ) -> None:
     claim = trial.claim
+
+    def check_pair(precise: bool) -> None:
+        expected, actual = (outputs(name, precise)[0] for name in claim.variants)
+        check_outputs(expected, actual, tolerance)
+
     try:
         for name in claim.variants:
-            output, reference = outputs(name)
+            output, reference = outputs(name, False)
             problem = f"'{name}' cannot be checked"
             check_meaningful(output)
             if reference is not None:
@@ -62,7 +67,13 @@ def _compare(
                 trial.errors[name] = relative_error(reference, output)
         if claim.baseline is not None:
             problem = "the outputs differ"
-            check_outputs(outputs(claim.baseline)[0], outputs(claim.candidate)[0], tolerance)
+            try:
+                check_pair(precise=False)
+            except OutputMismatch:
+                if trial.host.backend == "cpu":
+                    raise
+                # An accelerator rounds the inputs of float32 products, which is no fault of either.
+                check_pair(precise=True)
     except OutputMismatch as mismatch:
         trial.failure = ("error", f"{problem}: {mismatch}")
 

@@ -30,6 +30,13 @@ class LogReporter:
     def __init__(self, console: Console) -> None:
         self.console = console
         self._reruns: dict[str, str] = {}
+        self._warning = ""
+
+    def warn(self, warning: str) -> None:
+        """Says it now, and again at the end, when the top of the report has scrolled away."""
+        self._warning = warning
+        if warning:
+            self._say(f"Warning: {warning}", "bold yellow")
 
     @contextmanager
     def running(self, results: Results, recipes: int) -> Iterator[None]:
@@ -69,6 +76,7 @@ class LogReporter:
         )
         if not results.complete:
             self._say("Interrupted: these results are partial.", "yellow")
+        self.warn(self._warning)
 
     def _explain(self, claim: ClaimResult, results: Results) -> None:
         measured = wording.measured(claim)

@@ -41,6 +41,15 @@ class RecipeResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Stated:
+    """One of a claim's statements, whether or not it applied. No backend means every one."""
+
+    stated: str
+    conditions: str
+    backend: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class ClaimResult:
     recipe: str
     claim: str
@@ -53,6 +62,7 @@ class ClaimResult:
     reason: str
     conditions: str = ""
     stated_elsewhere: list[str] = field(default_factory=list)
+    statements: list[Stated] = field(default_factory=list)
     floor: float | None = None
     ceiling: float | None = None
     backend: str | None = None

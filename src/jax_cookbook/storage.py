@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from dataclasses import MISSING, asdict, fields, is_dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from jax_cookbook.errors import UsageError
 from jax_cookbook.results import FORMAT, Results
 
 SIZE_LIMIT = 32_000_000
+# Put on one line, since pairs are most of a file.
+_SAMPLE_PAIR = re.compile(r"\[\n +([\d.e+-]+),\n +([\d.e+-]+)\n +\]")
 
 
 def check_writable(path: Path) -> None:
@@ -31,7 +34,8 @@ def check_writable(path: Path) -> None:
 
 
 def save(results: Results, path: Path) -> None:
-    write_atomically(path, json.dumps(asdict(results), indent=1, allow_nan=False) + "\n")
+    text = json.dumps(asdict(results), indent=1, allow_nan=False)
+    write_atomically(path, _SAMPLE_PAIR.sub(r"[\1, \2]", text) + "\n")
 
 
 def write_atomically(path: Path, text: str) -> None:

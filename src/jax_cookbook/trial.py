@@ -7,7 +7,7 @@ from jax_cookbook import sampling
 from jax_cookbook.claims import Claim
 from jax_cookbook.conditions import Host
 from jax_cookbook.privacy import scrub
-from jax_cookbook.results import ClaimResult, Point
+from jax_cookbook.results import ClaimResult, Point, Stated
 from jax_cookbook.statements import RatioRange, Statement
 from jax_cookbook.stats import Estimate
 from jax_cookbook.verdicts import Judgement, Run, Verdict, judge_exact, judge_timed
@@ -94,6 +94,10 @@ class Trial:
             reason=reason,
             conditions=str(statement.when) if statement else "",
             stated_elsewhere=others,
+            statements=[
+                Stated(stated=s.describe(unit), conditions=str(s.when), backend=s.when.backend)
+                for s in claim.statements
+            ],
             floor=bounds.floor or None,
             ceiling=_finite(bounds.ceiling),
             backend=self.host.backend,

@@ -10,6 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -71,6 +72,7 @@ class Session:
             jax=jax.__version__,
             cores=machine.usable_cores(),
             cpu_features=machine.cpu_features(),
+            capability=str(getattr(jax.devices()[0], "compute_capability", "")),
         )
 
     def claims(self) -> list[Claim]:
@@ -106,13 +108,17 @@ class Session:
         self._variants, self._samplers = None, {}
         self._build_variants = partial(self._module.SWEEPS[sweep].variants, size)
 
-    def outputs(self, name: str) -> "tuple[Leaves, Leaves | None]":
+    def outputs(self, name: str, precise: bool = False) -> "tuple[Leaves, Leaves | None]":
         """A variant's output, and its reference if it has one."""
+        import jax
+
         from jax_cookbook.arrays import to_host
         from jax_cookbook.probes import output_of
 
         variant = self._variant(name)
-        return output_of(variant), to_host(variant.reference()) if variant.reference else None
+        with jax.default_matmul_precision("highest") if precise else nullcontext():
+            output = output_of(variant)
+        return output, to_host(variant.reference()) if variant.reference else None
 
     def prepare(self, name: str, metric_name: str) -> None:
         if (name, metric_name) not in self._samplers:
@@ -120,6 +126,7 @@ class Session:
             self._samplers[name, metric_name] = metric.sampler(self._variant(name))
 
     def sample(self, name: str, metric_name: str) -> float:
+        self.prepare(name, metric_name)  # on an accelerator, this may be a new worker
         return float(self._samplers[name, metric_name]())
 
     def _metrics(self) -> list[Metric]:

@@ -1,0 +1,140 @@
+"""Run the same step on every host."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+BATCH, FEATURES, STEPS = 64, 32, 5
+
+
+def load_rows(step: int, rows: range) -> np.ndarray:
+    """Stands for your data set: any process can read any row."""
+    draw = [np.random.default_rng((step, row)).standard_normal(FEATURES) for row in rows]
+    return np.array(draw, np.float32)
+
+
+# Nothing in the step knows about hosts. The compiler adds the sum over devices.
+@jax.jit
+def step(weights: jax.Array, batch: jax.Array) -> jax.Array:
+    def loss_fn(weights: jax.Array) -> jax.Array:
+        return jnp.mean((jnp.tanh(batch @ weights) - batch[:, ::-1]) ** 2)
+
+    return weights - 5 * jax.grad(loss_fn)(weights)
+
+
+def train() -> tuple[jax.Array, jax.Array]:
+    mesh = Mesh(np.array(jax.devices()), "data")  # the devices of all processes
+    whole, by_rows = NamedSharding(mesh, P()), NamedSharding(mesh, P("data"))
+    share = BATCH // jax.process_count()
+    my_rows = range(jax.process_index() * share, (jax.process_index() + 1) * share)
+
+    # Every process starts from the same weights, and loads only its own rows.
+    weights = jax.make_array_from_process_local_data(whole, np.eye(FEATURES, dtype=np.float32))
+    for number in range(STEPS):
+        batch = jax.make_array_from_process_local_data(by_rows, load_rows(number, my_rows))
+        weights = step(weights, batch)
+    return weights, batch
+
+
+def join(address: str, count: int, index: int) -> None:
+    """Call it before anything else. Under Slurm or on a TPU pod, leave out all the arguments."""
+    jax.distributed.initialize(
+        address,
+        count,
+        index,
+        coordinator_bind_address=address,
+        cluster_detection_method="deactivate",
+    )
+
+
+# --8<-- [end:code]
+
+import os
+from collections.abc import Callable
+from functools import cache
+
+import psutil
+
+from jax_cookbook import (
+    Claim,
+    PeerFailure,
+    Variant,
+    Variants,
+    check_file,
+    custom_metric,
+    exactly,
+    run_peers,
+)
+
+PROCESS = {"backend": "cpu", "cpu_devices": 1}
+
+
+def train_and_report() -> dict:
+    weights, batch = train()
+    return {
+        "weights": np.asarray(weights),
+        "rows": sum(len(shard.data) for shard in batch.addressable_shards),
+        "all-reduces": (step.lower(weights, batch).compile().as_text() or "").count(" all-reduce("),
+    }
+
+
+def peer(address: str, count: int, index: int, doomed: int | None = None) -> dict:
+    join(address, count, index)
+    jax.devices()
+    if index == doomed:
+        os._exit(1)
+    return train_and_report()
+
+
+def survivors_of_a_crash() -> int:
+    try:
+        run_peers(peer, 2, 1)
+    except PeerFailure:
+        return len(psutil.Process().children(recursive=True))
+    raise RuntimeError("training went on without one of its processes")
+
+
+def variants() -> Variants:
+    def reporting(run: Callable) -> Variant:
+        return Variant(cache(run), output=lambda reports: [each["weights"] for each in reports])
+
+    return {
+        "one process": reporting(lambda: [train_and_report()] * 2),
+        "two processes": reporting(lambda: run_peers(peer, 2)),
+        "one of two dies": Variant(survivors_of_a_crash),
+    }
+
+
+def most(key: str) -> Callable:
+    return lambda variant: max(report[key] for report in variant.function())
+
+
+CLAIMS = [
+    Claim(
+        "one process",
+        "two processes",
+        exactly(baseline=64, candidate=32),
+        metric=custom_metric("rows held by each process", most("rows")),
+        tolerance=1e-5,
+    ),
+    Claim(
+        "one process",
+        "two processes",
+        exactly(baseline=0, candidate=1),
+        metric=custom_metric("all-reduces in a step", most("all-reduces")),
+    ),
+    Claim(
+        None,
+        "one of two dies",
+        exactly(candidate=0),
+        metric=custom_metric("processes left behind", lambda variant: variant.function()),
+        tolerance=None,
+    ),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)
