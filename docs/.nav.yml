@@ -1,13 +1,18 @@
 nav:
   - Home: index.md
-  - checklist.md
-  - questions.md
-  - myths.md
+  - Start:
+      - overview.md
+      - checklist.md
+      - questions.md
+      - myths.md
+  - Recipes: recipes
+  - Doctor: doctor
   - Tutorials: tutorials
+  - Hardware: hardware
   - Measuring:
       - check-your-machine.md
       - compare.md
       - write-a-recipe.md
       - method.md
-  - "recipes/*"
+  - Reference: reference
   - "*"

@@ -61,7 +61,7 @@ def _differences(old: ClaimResult, new: ClaimResult) -> Iterator[tuple[str, str,
         yield "verdict", old.verdict, new.verdict
     if old.stated != new.stated:
         yield "stated", old.stated or "nothing", new.stated or "nothing"
-    if _figure_changed(old, new):
+    if figure_changed(old, new):
         yield "measured", wording.measured(old), wording.measured(new)
     # An upgrade that slows both sides alike leaves their ratio where it was.
     for side, name in enumerate((new.baseline, new.candidate)):
@@ -73,7 +73,7 @@ def _differences(old: ClaimResult, new: ClaimResult) -> Iterator[tuple[str, str,
 _Interval = tuple[float, float, float]
 
 
-def _figure_changed(old: ClaimResult, new: ClaimResult) -> bool:
+def figure_changed(old: ClaimResult, new: ClaimResult) -> bool:
     if not old.is_timed:
         spread = _READING_SPREAD.get(old.unit, 1.0)
         readings = (

@@ -31,9 +31,10 @@ def ratio_and_interval(ratio: float, low: float, high: float, unit: str = "s") -
     return f"{format_number(ratio)}x{word}", f"{format_number(low)}–{format_number(high)}"
 
 
-def measured(claim: ClaimResult) -> str:
+def measured(claim: ClaimResult, *, interval: bool = True) -> str:
     if claim.is_timed and claim.ratio and claim.low is not None and claim.high is not None:
-        return "{} ({})".format(*ratio_and_interval(claim.ratio, claim.low, claim.high, claim.unit))
+        ratio, ends = ratio_and_interval(claim.ratio, claim.low, claim.high, claim.unit)
+        return f"{ratio} ({ends})" if interval else ratio
     return values(claim)
 
 

@@ -10,7 +10,7 @@ from jax_cookbook import cli, storage
 from jax_cookbook.check import INTERRUPTED, run_check
 from jax_cookbook.errors import UsageError
 from jax_cookbook.site.gate import Book, check_pages, checked_results
-from jax_cookbook.site.pages import write_fragments
+from jax_cookbook.site.publish import write_generated
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -24,6 +24,7 @@ def prepare(
     if not book.recipes:
         raise UsageError("there is no recipes/ folder here: run this in the root of a checkout")
     check_pages(book)
+    book.recorded_runs()  # so that a bad file is refused before the measuring
     earlier = None
     if changed:
         with suppress(UsageError):  # without readable results, everything has changed
@@ -33,7 +34,7 @@ def prepare(
     if not results.complete:
         raise typer.Exit(INTERRUPTED)
     try:
-        write_fragments(book, checked_results(book))
+        write_generated(book, checked_results(book))
     except UsageError as error:
         typer.echo(f"error: {error}", err=True)
         raise typer.Exit(1) from None

@@ -1,4 +1,4 @@
-"""The chart of a recipe's timed claims."""
+"""Charts of gains: a recipe's timed claims, and the whole book's leading ones."""
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
@@ -6,6 +6,9 @@ from matplotlib.ticker import NullLocator
 from jax_cookbook import wording
 from jax_cookbook.results import ClaimResult
 from jax_cookbook.site import svg
+
+_KINDS = {"s": ("time", svg.POINT, "o"), "B": ("memory", svg.SECOND, "s")}
+_OTHER_KIND = ("a count", svg.INK, "D")
 
 
 def ratio_chart(claims: list[ClaimResult]) -> str:
@@ -34,3 +37,31 @@ def ratio_chart(claims: list[ClaimResult]) -> str:
         axes.set_xlabel("gain with its 95% interval; shaded: what is stated", fontsize=9)
         summary = "; ".join(f"{claim.claim}, {wording.measured(claim)}" for claim in claims)
         return svg.inline(figure, f"Chart of gains. {summary}")
+
+
+def overview_chart(leads: list[ClaimResult]) -> str:
+    """A row for each recipe, from the largest gain to the smallest."""
+    leads = sorted(leads, key=lambda lead: -(lead.ratio or 0))
+    left = min(1.0, *(lead.low or 1 for lead in leads)) / 1.5
+    right = max(1.0, *(lead.high or 1 for lead in leads)) * 1.5
+    with svg.style("overview"):
+        figure = Figure(figsize=(5.2, 1.2 + 0.21 * len(leads)), layout="constrained")
+        axes = figure.add_subplot(xscale="log", xlim=(left, right), ylim=(len(leads) - 0.4, -0.6))
+        marks = {}
+        for row, lead in enumerate(leads):
+            assert lead.ratio is not None and lead.low is not None and lead.high is not None
+            label, colour, marker = _KINDS.get(lead.unit, _OTHER_KIND)
+            axes.plot((1, lead.ratio), (row, row), color=svg.INK, linewidth=0.5, alpha=0.35)
+            axes.plot((lead.low, lead.high), (row, row), color=colour, linewidth=2)
+            (marks[label],) = axes.plot(lead.ratio, row, marker, color=colour, markersize=4.5)
+        axes.axvline(1, color=svg.INK, linewidth=0.8)
+        axes.set_xticks(*svg.ratio_ticks(left, right))
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.grid(axis="x", color=svg.INK, alpha=0.12)
+        axes.set_yticks(range(len(leads)), [wording.one_line(lead.recipe) for lead in leads])
+        axes.tick_params(left=False, labeltop=True)
+        axes.spines[["left", "right", "top"]].set_visible(False)
+        axes.set_xlabel("gain, with a 95% interval for times")
+        figure.legend(marks.values(), marks, loc="outside upper center", ncols=3, frameon=False)
+        summary = "; ".join(f"{lead.recipe}, {wording.measured(lead)}" for lead in leads)
+        return svg.inline(figure, f"Chart of each recipe's leading gain. {summary}")

@@ -36,12 +36,19 @@ class Book:
         """Holds the digest of the results that the generated files were made from."""
         return self.generated / "stamp"
 
+    @property
+    def runs_folder(self) -> Path:
+        return self.root / "runs"
+
+    def recorded_runs(self) -> list[Results]:
+        return [storage.load(path) for path in sorted(self.runs_folder.glob("*.json"))]
+
     def page(self, recipe: Recipe) -> Path:
         return self.root / "docs" / "recipes" / recipe.chapter / f"{recipe.id}.md"
 
 
-def digest(results: Results) -> str:
-    return hashlib.sha256(repr(results).encode()).hexdigest()
+def digest(book: Book, results: Results) -> str:
+    return hashlib.sha256(ascii([results, book.recorded_runs()]).encode()).hexdigest()
 
 
 def checked_results(book: Book) -> Results:
@@ -88,6 +95,6 @@ def check_pages(book: Book) -> None:
 
 
 def check_generated(book: Book) -> None:
-    current = digest(checked_results(book))
+    current = digest(book, checked_results(book))
     if not book.stamp_path.exists() or book.stamp_path.read_text() != current:
         raise UsageError(f"the generated figures are not from the current results. {_REMEDY}")

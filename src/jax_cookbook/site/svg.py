@@ -55,4 +55,4 @@ def inline(figure: Figure, description: str) -> str:
         body = body.replace(f": {stand_in}", f": {css}")
     label = html.escape(wording.one_line(description))
     body = " ".join(body.replace("<svg", f'<svg role="img" aria-label="{label}"', 1).split())
-    return f'<figure class="chart">{body}</figure>'
+    return f'<figure class="chart" data-search-exclude>{body}</figure>'

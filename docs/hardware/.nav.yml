@@ -1,0 +1,6 @@
+nav:
+  - cpu.md
+  - gpu.md
+  - tpu.md
+  - recorded-runs.md
+  - versions.md

@@ -1,0 +1,114 @@
+"""Tables that set recorded runs side by side."""
+
+from collections import Counter
+
+from jax_cookbook import wording
+from jax_cookbook.environment import describe_settings
+from jax_cookbook.index import Recipe
+from jax_cookbook.results import ClaimResult, Results
+from jax_cookbook.site.markup import badge, cell, folded, link, table, text
+from jax_cookbook.site.recorded import Column, Entry, checks_on, current_entries
+
+ACCELERATORS = ("gpu", "tpu")
+_NOT_YET = badge("not yet run", "skipped")
+_OUTDATED = badge("outdated", "inconclusive")
+
+
+def heading(column: Column) -> str:
+    return cell(f"JAX {column.jax}", column.machine)
+
+
+def figure(claim: ClaimResult | None) -> str:
+    if claim is None:
+        return "–"
+    measured = text(wording.measured(claim, interval=False))
+    return f"{measured}<br>" * bool(measured) + badge(claim.verdict, claim.verdict)
+
+
+def runs_table(recorded: list[Column]) -> str:
+    rows = [
+        (
+            cell(str(run.environment), describe_settings(run.environment.settings)),
+            text(run.created[:10]),
+            cell(wording.tally(run.claims), f"{run.mode} run, recipes: {len(run.recipes)}"),
+        )
+        for column in recorded
+        for run in column.runs
+    ]
+    return table(("Machine", "Date", "Claims"), rows, "claims")
+
+
+def coverage(recorded: list[Column]) -> str:
+    backends = {run.environment.backend for column in recorded for run in column.runs}
+    missing = " or ".join(name.upper() for name in ACCELERATORS if name not in backends)
+    return f"**No run on a {missing} has been recorded.**" if missing else ""
+
+
+def matrix(recipes: list[Recipe], recorded: list[Column]) -> str:
+    rows = [
+        (
+            link(recipe.id, recipe.chapter, recipe.id, "../"),
+            *(_summary(column.entry(recipe)) for column in recorded),
+        )
+        for recipe in recipes
+    ]
+    return table(("Recipe", *map(heading, recorded)), rows, "matrix")
+
+
+def _summary(entry: Entry | None) -> str:
+    if entry is None:
+        return _NOT_YET
+    lead, *others = entry.claims
+    troubles = Counter(claim.verdict for claim in others if claim.fails(strict=True))
+    notes = [figure(lead), *(badge(f"{count} {name}", name) for name, count in troubles.items())]
+    if lead.backend == "cpu" != entry.run.environment.backend:
+        notes.append("<small>on the host's CPU</small>")
+    return "<br>".join(notes + [_OUTDATED] * entry.is_outdated)
+
+
+def of_recipe(recipe: Recipe, claims: list[ClaimResult], recorded: list[Column]) -> str:
+    """Every claim in every recorded run, and on the backends where one of them has not run."""
+    current = current_entries(recipe, recorded)
+    unrun = [
+        backend
+        for backend in (() if recipe.needs.backend else ACCELERATORS)
+        if not all(checks_on(backend, claim.claim, current) for claim in claims)
+    ]
+    entries = [column.entry(recipe) for column in recorded]
+    headings = [
+        heading(column) + f"<br>{_OUTDATED}" * bool(entry and entry.is_outdated)
+        for column, entry in zip(recorded, entries, strict=True)
+    ]
+    rows = [
+        (
+            text(claim.claim),
+            *(figure(entry and entry.claim(claim.claim)) for entry in entries),
+            *(_status(backend, claim, current) for backend in unrun),
+        )
+        for claim in claims
+    ]
+    names = [backend.upper() for backend in unrun]
+    title = "In the recorded runs" + f" ({' and '.join(names)}: not yet run)" * bool(names)
+    return folded(title, ("Claim", *headings, *names), rows)
+
+
+def _status(backend: str, claim: ClaimResult, current: list[Entry]) -> str:
+    checks = checks_on(backend, claim.claim, current)
+    return text(wording.tally(checks)) if checks else _NOT_YET
+
+
+def of_backend(
+    backend: str, recipes: list[Recipe], results: Results, recorded: list[Column]
+) -> str:
+    """The statements that name this backend, each with what recorded runs made of it."""
+    rows = []
+    for recipe in recipes:
+        current = current_entries(recipe, recorded)
+        for claim in results.claims_of(recipe.id):
+            checks = checks_on(backend, claim.claim, current)
+            name = link(recipe.id, recipe.chapter, recipe.id, "../") + cell("", claim.claim)
+            for each in (each for each in claim.statements if each.backend == backend):
+                found = [check for check in checks if check.conditions == each.conditions]
+                stated = cell(each.stated, each.conditions.partition(", ")[2])
+                rows.append((name, stated, text(wording.tally(found)) if found else _NOT_YET))
+    return table(("Claim", "Stated", "Recorded runs"), rows, "claims")

@@ -1,0 +1,93 @@
+"""Writes all that the site's build reads and that is not kept in the repository."""
+
+import os
+import re
+from pathlib import Path
+
+from jax_cookbook.index import Recipe
+from jax_cookbook.results import Results
+from jax_cookbook.site import matrix, pages, recorded
+from jax_cookbook.site.gate import Book, digest
+from jax_cookbook.site.versions import version_changes
+from jax_cookbook.storage import write_atomically
+
+_FIRST_SENTENCE = re.compile(r"^(?![#\s]).+?[.?](?=\s)", re.M | re.S)
+
+
+def write_generated(book: Book, results: Results) -> None:
+    made = fragments(book, results)
+    book.stamp_path.unlink(missing_ok=True)
+    _replace_contents(book.generated, "*.md", made)
+    code = {recipe.path.name: recipe.code for recipe in book.recipes}
+    _replace_contents(book.root / "docs" / "downloads", "*.py", code)
+    write_atomically(book.root / "docs" / "llms.txt", llms_txt(book))
+    write_atomically(book.stamp_path, digest(book, results))
+
+
+def fragments(book: Book, results: Results) -> dict[str, str]:
+    recipes, columns = book.recipes, recorded.columns(book.recorded_runs())
+    sources = {recipe.id: _source(recipe, results, columns) for recipe in recipes}
+    shown = [claim for name, run in sources.items() for claim in run.claims_of(name)]
+    made = {
+        "machine": pages.machine(results),
+        "overview": pages.overview(results, shown),
+        "coverage": matrix.coverage(columns),
+        "runs": matrix.runs_table(columns),
+        "matrix": matrix.matrix(recipes, columns),
+        "versions": version_changes(recipes, columns),
+    }
+    for backend in ("cpu", *matrix.ACCELERATORS):
+        made[f"backend.{backend}"] = matrix.of_backend(backend, recipes, results, columns)
+    for recipe in recipes:
+        claims = sources[recipe.id].claims_of(recipe.id)
+        elsewhere = matrix.of_recipe(recipe, claims, columns)
+        made[recipe.id] = f"{pages.timings(claims, sources[recipe.id])}\n\n{elsewhere}"
+        made[f"{recipe.id}.evidence"] = pages.evidence(claims)
+        made[f"{recipe.id}.sweeps"] = pages.sweeps(results.curves_of(recipe.id))
+    for name in {claim.myth for claim in shown} - {""}:
+        made[f"myth.{name}"] = pages.myth([claim for claim in shown if claim.myth == name])
+    return {f"{name}.md": markdown + "\n" for name, markdown in made.items()}
+
+
+def _source(recipe: Recipe, results: Results, columns: list[recorded.Column]) -> Results:
+    """The site's own run, unless that had to skip the whole recipe and a recorded one did not."""
+    if any(claim.verdict != "skipped" for claim in results.claims_of(recipe.id)):
+        return results
+    passing = [
+        entry.run
+        for entry in recorded.current_entries(recipe, columns)
+        if entry.measured and not any(claim.fails() for claim in entry.claims)
+    ]
+    return max(passing, key=lambda run: run.created, default=results)
+
+
+def llms_txt(book: Book) -> str:
+    """An index in the llms.txt format. Without the site's address, its links are relative."""
+    docs, site = book.root / "docs", os.environ.get("COOKBOOK_SITE_URL", "").rstrip("/")
+    sections: dict[str, list[str]] = {}
+    for page in sorted([*docs.rglob("*.md"), *docs.glob("tutorials/*.py")]):
+        body, path = page.read_text(encoding="utf-8"), page.relative_to(docs).with_suffix("")
+        if page.suffix == ".py":
+            body = re.sub(r"^#(?: %%.*| |$)", "", body, flags=re.M).lstrip()
+        title, _, rest = body.removeprefix("# ").partition("\n")
+        sentence = found[0] if (found := _FIRST_SENTENCE.search(rest)) else ""
+        summary = " ".join(re.sub(r"\[([^]]*)\]\([^)]*\)", r"\1", sentence).split())
+        url = f"{site or '.'}/{path.as_posix()}/".removesuffix("index/")
+        section = path.parts[0].capitalize() if len(path.parts) > 1 else "Guides"
+        sections.setdefault(section, []).append(f"- [{title}]({url}): {summary}".rstrip(": "))
+    parts = [
+        "# JAX Performance Cookbook",
+        "> Recipes for faster JAX code. Each shows the slow way beside the fast way, and its speed "
+        "claims are checked by running both. A figure holds for the machine that its page names.",
+        *(f"## {name}\n\n" + "\n".join(lines) for name, lines in sorted(sections.items())),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _replace_contents(folder: Path, pattern: str, files: dict[str, str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    for stale in folder.glob(pattern):
+        if stale.name not in files:
+            stale.unlink()
