@@ -13,7 +13,11 @@ import nox
 
 BUILDS = ("cpu", "cuda12", "cuda13", "tpu")
 # Flax is pinned beside JAX, because each release of it supports only the latest few.
-JAX_LINES = {"0.10": ("0.10.2", "0.12.8"), "0.11": ("0.11.2", "0.12.12"), "0.12": ("0.12.1", "0.12.12")}
+JAX_LINES = {
+    "0.10": ("0.10.2", "0.12.8"),
+    "0.11": ("0.11.2", "0.12.12"),
+    "0.12": ("0.12.1", "0.12.12"),
+}
 
 accelerators = runpy.run_path(str(Path(__file__).parent / "src/jax_cookbook/accelerators.py"))
 
@@ -101,7 +105,7 @@ def tpu(session: nox.Session) -> None:
         session.skip("the TPU compiler runs only on x86-64 Linux")
     install(session, build="tpu")
     if not accelerators["has_tpu"]():
-        session.env |= {"JAX_PLATFORMS": "cpu", "TPU_SKIP_MDS_QUERY": "1"}
+        session.env.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1")
     session.env["COOKBOOK_CHECK_COMMAND"] = "nox -s tpu --"
     session.run("python", "-c", "from importlib.metadata import version; version('libtpu')")
     run_harness(session, "jax_cookbook", "check", "tpu-padding", *session.posargs)

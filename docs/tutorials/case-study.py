@@ -8,6 +8,7 @@
 # The notebook uses Optax, Matplotlib and this book's [`compare`](../compare.md).
 
 # %%
+import textwrap
 import time
 from functools import partial
 
@@ -25,15 +26,15 @@ print(jax.__version__, jax.devices())
 # ## The model and the data
 #
 # Each text counts upwards in steps of 1, 2 or 3, so the model has to look back to predict the next token.
-# Texts come as Python lists of several lengths, as they would from a tokenizer.
+# Texts come as Python lists of many lengths, as they would from a tokenizer.
 
 # %%
-VOCABULARY, WIDTH, DEPTH, LONGEST, BATCH, STEPS = 32, 32, 2, 16, 8, 150
+VOCABULARY, WIDTH, DEPTH, LONGEST, BATCH, STEPS = 32, 32, 2, 24, 8, 150
 rng = np.random.default_rng(0)
 
 
 def make_text():
-    start, stride, length = rng.integers(VOCABULARY), rng.integers(1, 4), rng.integers(11, 17)
+    start, stride, length = rng.integers(VOCABULARY), rng.integers(1, 4), rng.integers(9, 25)
     return [int(start + stride * i) % VOCABULARY for i in range(length)]
 
 
@@ -135,10 +136,21 @@ def run(name, training):
 run("first draft", partial(train, naive_step))
 
 # %% [markdown]
+# Why so slow? Ask [the doctor](../doctor/index.md), which watches a block and names lines.
+
+# %%
+jax.clear_caches()
+with jax_cookbook.doctor(quiet=True) as report:
+    train(naive_step, batches)
+for finding in report.findings:
+    print(f"{finding.rule}, {finding.cost}, see {finding.recipe}")
+    print(textwrap.fill(finding.message, 88, initial_indent="    ", subsequent_indent="    "))
+assert {"recompile-shape", "eager-ops"} <= {finding.rule for finding in report.findings}
+
+# %% [markdown]
 # ## 1. Pad the texts to one shape
 #
-# Much of that time is compilation. [`JAX_LOG_COMPILES`](recompilation.py) would show `text_loss`
-# compiling once for each length. The loss already takes a length, so
+# Start with the costliest finding: `text_loss` compiles once for each length. The loss already takes a length, so
 # [padding](../recipes/recompilation/bucket-shapes.md) is all that is missing. NumPy does it, which is
 # also [the quick way to convert a list](../recipes/host/host-arrays.md).
 
@@ -252,8 +264,16 @@ plt.show()
 # The fixes do different jobs. Padding removes compilations, and does little for a warm step. `vmap` and
 # the outer `jit` remove Python from the step. After those, most of a step is the model's own work, and
 # the last two fixes have little left to take. That is the sign to stop, or to turn to
-# [the profile](profiling.py).
-#
+# [the profile](profiling.py). The doctor agrees:
+
+# %%
+jax.clear_caches()
+with jax_cookbook.doctor(quiet=True) as report:
+    train_in_runs(batches)
+print(report)
+assert not report.findings
+
+# %% [markdown]
 # ## Is it still the same training run?
 #
 # Every version started from the same weights and saw the same batches. Only the order of some

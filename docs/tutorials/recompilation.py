@@ -96,8 +96,8 @@ print("compiled:", compiled)
 assert len(compiled) == 1
 
 # %% [markdown]
-# It compiled, and nothing was explained. The listener also makes a good test: run two steps, and
-# assert that a third compiles nothing.
+# It compiled, and nothing was explained. The listener also makes a good test, which
+# [`no_recompiles`](../doctor/index.md#in-a-test) packages: run a step, and assert that the next compiles nothing.
 #
 # When the logs have no answer, compare the arguments of the two calls yourself:
 
@@ -151,4 +151,5 @@ for name, attempt in attempts.items():
 # a clean run on your laptop says nothing about the same lines on a GPU.
 #
 # The guard also knows nothing of cost. It refuses one number as readily as a data set, and lets you
-# `device_put` the same data set on every step. To see what a transfer costs, [profile](profiling.py).
+# `device_put` the same data set on every step. To see what a transfer costs, [profile](profiling.py),
+# or run [the doctor](../doctor/index.md), which covers both blind spots and ranks what it finds.

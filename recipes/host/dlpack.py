@@ -18,7 +18,7 @@ def copy_to_jax(x: np.ndarray) -> jax.Array:
 
 
 # Fast: both sides look at the same memory. torch.from_dlpack and cupy.from_dlpack work alike.
-def share_with_numpy(x: jax.Array) -> np.ndarray:
+def share_with_numpy(x: Any) -> np.ndarray:
     return np.from_dlpack(x)
 
 

@@ -44,7 +44,7 @@ def overwrite_with_copies(buffer: jax.Array, items: jax.Array) -> tuple:
 # Fast: only the new buffer is read. The next step's old row travels in the carry.
 @jax.jit
 def overwrite_in_place(buffer: jax.Array, items: jax.Array) -> tuple:
-    def push(carry: tuple, slot: jax.Array) -> tuple:
+    def push(carry: tuple, slot: jax.Array) -> tuple[tuple, jax.Array]:
         buffer, old = carry
         buffer = buffer.at[slot].set(items[slot])
         return (buffer, buffer[slot + 1]), jnp.sum((items[slot] - old) ** 2)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from jax_cookbook.claims import Claim
 from jax_cookbook.comparison import Comparison
 from jax_cookbook.conditions import When
-from jax_cookbook.errors import OutputMismatch, PeerFailure, Skip
+from jax_cookbook.errors import OutputMismatch, PeerFailure, Recompiled, Skip
 from jax_cookbook.inputs import by_backend, normal_arrays
 from jax_cookbook.machine import usable_cores
 from jax_cookbook.metrics import (
@@ -56,6 +56,7 @@ __all__ = [
     "Comparison",
     "OutputMismatch",
     "PeerFailure",
+    "Recompiled",
     "Skip",
     "Sweep",
     "Variant",
@@ -67,9 +68,11 @@ __all__ = [
     "check_file",
     "compare",
     "custom_metric",
+    "doctor",
     "exactly",
     "hlo_count",
     "no_better_than",
+    "no_recompiles",
     "no_worse_than",
     "normal_arrays",
     "run_peers",
@@ -82,10 +85,16 @@ __all__ = [
 
 
 # These import JAX, or are run as programs, so they wait until they are asked for.
-_LATER = {"compare": "comparing", "run_peers": "peers"}
+_LATER = {
+    "compare": "comparing",
+    "doctor": "diagnosis.blocks",
+    "no_recompiles": "diagnosis.blocks",
+    "run_peers": "peers",
+}
 
 if TYPE_CHECKING:
     from jax_cookbook.comparing import compare
+    from jax_cookbook.diagnosis.blocks import doctor, no_recompiles
     from jax_cookbook.peers import run_peers
 else:
 

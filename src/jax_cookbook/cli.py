@@ -3,9 +3,9 @@
 import io
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -34,8 +34,9 @@ def list_recipes(
         rows = [{"id": each.id, "chapter": each.chapter, "title": each.title} for each in recipes]
         print(json.dumps(rows, indent=2))
         return
+    width = max((len(recipe.id) for recipe in recipes), default=0)
     for recipe in recipes:
-        print(f"{recipe.chapter:<14} {recipe.id:<22} {recipe.title}")
+        print(f"{recipe.chapter:<14} {recipe.id:<{width}}  {recipe.title}")
 
 
 @app.command()
@@ -92,15 +93,67 @@ def diff(
     print(describe_changes(storage.load(before), storage.load(after)))
 
 
+class _HandOver(Exception):
+    """Leaves Typer before the reader's script starts, so that it catches none of its errors."""
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self.action = action
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def doctor(
+    target: Annotated[str, typer.Argument(metavar="SCRIPT", help="With -m, a module's name.")],
+    args: Annotated[
+        list[str] | None, typer.Argument(metavar="[ARGS]...", help="For the script.")
+    ] = None,
+    is_module: Annotated[bool, typer.Option("-m", help="Run a module, as python -m does.")] = False,
+    report_path: Annotated[
+        Path | None,
+        typer.Option("--json", metavar="FILE", help="Also write the report to this file."),
+    ] = None,
+    duration: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Stop the script after this long.")
+    ] = None,
+) -> None:
+    """Run a script, and report the lines that make it slow. Exits as the script does."""
+    if duration is not None and not 0 < duration < 1e9:
+        raise UsageError(f"--duration takes a positive number of seconds, not {duration:g}")
+
+    from jax_cookbook.diagnosis.command import run_doctor
+
+    options: dict[str, Any] = {
+        "is_module": is_module,
+        "report_path": report_path,
+        "duration": duration,
+    }
+    raise _HandOver(lambda: run_doctor(target, args or [], **options))
+
+
 def run(application: typer.Typer, name: str, args: Sequence[str] | None = None) -> None:
     """Runs a command line, and turns bad input into one line and exit status 2."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a log in a legacy encoding must not end a run
     try:
-        application(args, prog_name=name)
+        if action := _parse_and_run(application, name, args):
+            action()
     except UsageError as error:
         print(f"error: {one_line(str(error))}", file=sys.stderr)
         sys.exit(2)
+
+
+def _parse_and_run(
+    application: typer.Typer, name: str, args: Sequence[str] | None
+) -> Callable[[], None] | None:
+    output = sys.stdout if isinstance(sys.stdout, io.TextIOWrapper) else None
+    errors, hook = output.errors if output else None, sys.excepthook
+    if output:
+        output.reconfigure(errors="replace")  # a log in a legacy encoding must not end a run
+    try:
+        application(args, prog_name=name)
+    except _HandOver as hand_over:
+        sys.excepthook = hook
+        if output:
+            output.reconfigure(errors=errors)
+        return hand_over.action
+    return None
 
 
 def main() -> None:

@@ -19,3 +19,7 @@ class MeasurementError(Exception):
 
 class PeerFailure(Exception):
     """One of the processes that `run_peers` started failed, and the rest were stopped."""
+
+
+class Recompiled(AssertionError):
+    """Something compiled inside `no_recompiles()`."""

@@ -1,11 +1,205 @@
-"""What this package uses of JAX beyond its public API. A test fails when JAX moves any of it."""
+"""All that this package uses of JAX, Equinox and Flax beyond their public APIs.
 
-from functools import partial
+JAX's events carry no arguments and no program, so those are read from the frames that emit them.
+tests/test_jax_internals.py fails when any of this moves.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from importlib import import_module
-from typing import Any
+from types import CodeType, FrameType
+from typing import Any, Literal
+
+Role = Literal[
+    "fetch",
+    "transfer",
+    "operation",
+    "slow call",
+    "callback",
+    "tree",
+    "wrapper",
+    "layer",
+    "idle",
+    "",
+]
+
+_FETCHES = {
+    *("__array__", "__bool__", "__complex__", "__float__", "__format__", "__index__", "__int__"),
+    *("__repr__", "__str__", "_item", "_value", "device_get", "item", "tobytes", "tolist"),
+}
+_TRANSFERS = {"array", "asarray", "cc_shard_arg", "device_put", "shard_args"}
+_CALLBACKS = {"_callback", "_wrapped_callback"}
+_CALLBACK_IMPLEMENTATIONS = {"debug_callback_impl", "io_callback_impl", "pure_callback_impl"}
+_WAITS = {"block_until_ready", "effects_barrier", "jit", "make_jit"}
+_IDLE_FILES = ("/stages.py", "/profiler.py", "/config.py", "/pmap.py", "/xla_bridge.py")
+CALLBACK_PRIMITIVES = {"debug_callback", "debug_print", "io_callback", "pure_callback"}
+CONTROL_FLOW = {"cond", "custom_linear_solve", "scan", "while"}
 
 
 def bind_cpu_collectives_to(address: str) -> None:
     """Gloo listens on whatever the host's name resolves to, and JAX has no setting for that."""
     native: Any = import_module("jaxlib._jax")
     native.make_gloo_tcp_collectives = partial(native.make_gloo_tcp_collectives, hostname=address)
+
+
+def _path(code: CodeType) -> str:
+    return code.co_filename.replace("\\", "/")
+
+
+def is_jax(code: CodeType) -> bool:
+    return any(part in _path(code) for part in ("/jax/_src/", "/jax/experimental/", "/jaxlib/"))
+
+
+@lru_cache(maxsize=16384)
+def role_of(code: CodeType) -> Role:
+    """What a library's function does for whoever called it."""
+    path, name = _path(code), code.co_name
+    if not is_jax(code):
+        if path.endswith(("/equinox/_jit.py", "/nnx/transforms/compilation.py")):
+            return "wrapper"
+        if path.endswith(("/equinox/_filters.py", "/nnx/graph.py", "/nnx/graphlib.py")):
+            return "tree"
+        return "layer" if any(f"/{each}/" in path for each in ("linen", "optax", "haiku")) else ""
+    if path.endswith(("/traceback_util.py", "/util.py")):
+        return ""
+    if path.endswith(("/tree_util.py", "/tree.py")):
+        return "tree"
+    if name in _CALLBACKS | _CALLBACK_IMPLEMENTATIONS:
+        return "callback"
+    if name in _FETCHES:
+        return "fetch"
+    if name in _TRANSFERS or name.startswith("make_array_from"):
+        return "transfer"
+    if name == "cache_miss":
+        return "slow call"
+    return "idle" if name in _WAITS or path.endswith(_IDLE_FILES) else "operation"
+
+
+def is_tree_map(code: CodeType) -> bool:
+    return role_of(code) == "tree" and code.co_name.startswith("tree_map")
+
+
+def is_tracing_entry(code: CodeType) -> bool:
+    return is_jax(code) and code.co_name == "_trace_for_jit"
+
+
+def may_be_computing(frames: list[FrameType]) -> bool:
+    """Whether a stack, listed from the outside in, may be inside a compiled program.
+
+    On a CPU, a program that looks cheap runs in the calling thread, and any loop can look cheap.
+    """
+    path, name = _path(frames[-1].f_code), frames[-1].f_code.co_name
+    if name == "apply_primitive":
+        return any("/control_flow/" in _path(frame.f_code) for frame in frames)
+    is_launcher = path.endswith("/pxla.py") or role_of(frames[-1].f_code) == "wrapper"
+    return is_launcher and name in ("__call__", "_call")
+
+
+def is_transforming(frames: list[FrameType]) -> bool:
+    return any(_path(frame.f_code).endswith(("/ad.py", "/batching.py")) for frame in frames)
+
+
+def callback_in(frame: FrameType) -> object | None:
+    """The `callback` parameter of the equation that this frame is running."""
+    is_running = frame.f_code.co_name in _CALLBACK_IMPLEMENTATIONS
+    return frame.f_locals.get("callback") if is_running else None
+
+
+@dataclass(frozen=True)
+class JitCall:
+    """A call of a jitted function, as its caller wrote it.
+
+    Attributes:
+        static: The positions and names of static arguments. None where, as in Equinox, whatever
+            is not an array is static.
+        caller: The frame that made the call.
+    """
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    static: frozenset[int | str] | None
+    caller: FrameType | None
+
+    @property
+    def is_primitive(self) -> bool:
+        """Whether JAX made the function, to run one operation outside jit."""
+        return getattr(self.function, "_apply_primitive", False) is True
+
+
+def jit_call(frames: list[FrameType]) -> JitCall | None:
+    """The call that missed jit's cache, from a stack that is listed from the inside out."""
+    misses = (i for i, frame in enumerate(frames) if role_of(frame.f_code) == "slow call")
+    if (index := next(misses, None)) is None:
+        return None
+    found = frames[index].f_locals
+    info = found["jit_info"]
+    static = frozenset((*info.static_argnums, *info.static_argnames))
+    callers = [frame for frame in frames[index + 1 :] if not _is_plumbing(frame.f_code)]
+    call = JitCall(found["fun"], found["args"], found["kwargs"], static, next(iter(callers), None))
+    for frame in callers:
+        if role_of(frame.f_code) != "wrapper":
+            break
+        local = frame.f_locals
+        if "jit_wrapper" in local:
+            return JitCall(
+                local["jit_wrapper"].__wrapped__, local["args"], local["kwargs"], None, frame
+            )
+        if hasattr(local.get("self"), "fun") and "args" in local:
+            return JitCall(local["self"].fun, local["args"], local["kwargs"], static, frame)
+    return call
+
+
+def _is_plumbing(code: CodeType) -> bool:
+    return _path(code).endswith("/traceback_util.py")
+
+
+def program_being_lowered(frames: list[FrameType]) -> Any:
+    (frame, *_) = (each for each in frames if each.f_code.co_name == "_cached_lowering_to_hlo")
+    return frame.f_locals["closed_jaxpr"]
+
+
+def embeds_constants() -> bool:
+    import jax
+
+    return not jax.config.values["jax_use_simplified_jaxpr_constants"]
+
+
+def constants_of(program: Any) -> Iterator[tuple[Any, Any]]:
+    """Each variable that stands for a closed-over array, and the array."""
+    if hasattr(program, "consts"):
+        yield from zip(getattr(program, "jaxpr", program).constvars, program.consts, strict=False)
+
+
+def stack_of(equation: Any) -> tuple[tuple[CodeType, int], ...]:
+    """The code and instruction of each frame that made an equation, from the inside out."""
+    return _raw_frames(equation.source_info.traceback)
+
+
+def _raw_frames(traceback: Any) -> tuple[tuple[CodeType, int], ...]:
+    return tuple(zip(*traceback.raw_frames(), strict=True)) if traceback else ()
+
+
+def watch_batched_conds(
+    listener: Callable[[tuple[Any, ...], int, tuple[tuple[CodeType, int], ...]], None],
+) -> Callable[[], None]:
+    """Reports the branches, batch size and origin of each cond that vmap turns into a select.
+
+    Nothing of it is left in the jaxpr. Returns the function that stops the reports.
+    """
+    from jax import lax
+    from jax._src import source_info_util
+    from jax._src.interpreters import batching
+
+    rules: Any = batching.fancy_primitive_batchers
+    rule = rules[lax.cond_p]
+
+    def watched(axis_data: Any, args: Any, dims: Any, **params: Any) -> Any:
+        if dims[0] is not None and "branches_platforms" not in params:
+            origin = _raw_frames(source_info_util.current().traceback)
+            listener(params["branches"], axis_data.size, origin)
+        return rule(axis_data, args, dims, **params)
+
+    rules[lax.cond_p] = watched
+    return partial(rules.__setitem__, lax.cond_p, rule)

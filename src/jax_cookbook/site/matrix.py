@@ -82,7 +82,7 @@ def of_recipe(recipe: Recipe, claims: list[ClaimResult], recorded: list[Column])
     rows = [
         (
             text(claim.claim),
-            *(figure(entry and entry.claim(claim.claim)) for entry in entries),
+            *(figure(entry.claim(claim.claim) if entry else None) for entry in entries),
             *(_status(backend, claim, current) for backend in unrun),
         )
         for claim in claims

@@ -123,5 +123,3 @@ def _claim_table(claims: list[ClaimResult], heading: str) -> str:
             )
         )
     return table(("Claim", "Stated", heading, "Verdict"), rows, "claims")
-
-

@@ -75,4 +75,6 @@ def current_entries(recipe: Recipe, recorded: list[Column]) -> list[Entry]:
 
 def checks_on(backend: str, claim: str, entries: list[Entry]) -> list[ClaimResult]:
     found = (entry.claim(claim) for entry in entries)
-    return [each for each in found if each and each.backend == backend and each.verdict != "skipped"]
+    return [
+        each for each in found if each and each.backend == backend and each.verdict != "skipped"
+    ]

@@ -1,0 +1,1 @@
+"""What the doctor costs a healthy training loop."""

@@ -1,0 +1,160 @@
+"""The `doctor` command: runs a script in this process, and reports however it ends."""
+
+import _thread
+import atexit
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType, TracebackType
+from typing import Any
+
+from jax_cookbook import storage
+from jax_cookbook.diagnosis import main_module
+from jax_cookbook.diagnosis.report import Report
+from jax_cookbook.diagnosis.watch import Watch
+from jax_cookbook.errors import UsageError
+
+# After --duration, how long the script has to clean up. One that is compiling cannot.
+GRACE_SECONDS = 5.0
+
+
+def run_doctor(
+    target: str,
+    args: list[str],
+    *,
+    is_module: bool,
+    report_path: Path | None,
+    duration: float | None,
+) -> None:
+    if report_path:
+        storage.check_writable(report_path)
+    run = (main_module.for_module if is_module else main_module.for_script)(target, args)
+    ending = _Ending(report_path and report_path.absolute())
+    sys.meta_path.insert(0, _AfterImport("jax", ending.watch.attach))
+    if duration:
+        ending.stop_after(duration)
+    try:
+        run()
+    except UsageError:
+        ending.cancel()
+        raise
+    except SystemExit:
+        raise
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt) and ending.is_time_up:
+            return
+        ending.was_interrupted = isinstance(error, KeyboardInterrupt)
+        error.__traceback__ = _from_the_script(error.__traceback__)
+        sys.excepthook(type(error), error, error.__traceback__)
+        sys.exit(130 if ending.was_interrupted else 1)
+
+
+def _from_the_script(traceback: TracebackType | None) -> TracebackType | None:
+    while traceback and Path(traceback.tb_frame.f_code.co_filename).parent == Path(__file__).parent:
+        traceback = traceback.tb_next
+    return traceback
+
+
+class _AfterImport:
+    """Waits for the script to import JAX itself, since it may set JAX's flags first."""
+
+    def __init__(self, name: str, then: Callable[[], None]) -> None:
+        self._name, self._then = name, then
+        self._is_looking = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        if name != self._name or self._is_looking:
+            return None
+        self._is_looking = True
+        try:
+            spec: Any = find_spec(name)
+        finally:
+            self._is_looking = False
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_tell(module: ModuleType) -> None:
+                execute(module)
+                if self in sys.meta_path:
+                    sys.meta_path.remove(self)
+                    self._then()
+
+            spec.loader.exec_module = execute_and_tell
+        return spec
+
+
+class _Ending:
+    """Prints the report once, on whichever way out comes first."""
+
+    def __init__(self, report_path: Path | None) -> None:
+        self.watch, self._report = Watch(), Report()
+        self.is_time_up = self.was_interrupted = False
+        self._path, self._process = report_path, os.getpid()
+        self._once = threading.Lock()
+        # The script may close or redirect its own standard error.
+        self._output = os.fdopen(os.dup(2), "w", errors="replace")
+        self._exit = os._exit
+        # Registered first, so it runs last: after the script's threads and its own exit handlers.
+        atexit.register(self._at_exit)
+        os._exit = self._exit_at_once  # type: ignore[assignment]
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, lambda number, _: self._die_of(number))
+
+    def cancel(self) -> None:
+        self._once.acquire()
+
+    def stop_after(self, seconds: float) -> None:
+        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a shell's background job
+            signal.signal(signal.SIGINT, self._interrupt_if_time_is_up)
+        _thread.start_new_thread(self._wait_and_stop, (seconds,))
+
+    def _interrupt_if_time_is_up(self, *_: object) -> None:
+        if self.is_time_up:
+            raise KeyboardInterrupt
+
+    def _wait_and_stop(self, seconds: float) -> None:
+        time.sleep(seconds)
+        self.is_time_up = True
+        self._report.notes.append(f"Stopped by --duration, after {seconds:g} s.")
+        if sys.platform != "win32":
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        else:
+            _thread.interrupt_main()
+        time.sleep(GRACE_SECONDS)
+        self._conclude()
+        self._exit(0)
+
+    def _at_exit(self) -> None:
+        self._conclude()
+        if self.was_interrupted and sys.platform != "win32":
+            self._die_of(signal.SIGINT)  # as Python does, so that a shell's loop stops too
+
+    def _exit_at_once(self, status: int) -> None:
+        self._conclude(flush=False)
+        self._exit(status)
+
+    def _die_of(self, number: int) -> None:
+        self._conclude()
+        signal.signal(number, signal.SIG_DFL)
+        os.kill(os.getpid(), number)
+
+    def _conclude(self, *, flush: bool = True) -> None:
+        if os.getpid() != self._process or not self._once.acquire(blocking=False):
+            return
+        for stream in (sys.stdout, sys.stderr) if flush else ():
+            with suppress(Exception):
+                stream.flush()
+        report = self.watch.finish(self._report)
+        with suppress(OSError), self._output:
+            try:
+                if self._path:
+                    storage.write_atomically(self._path, report.to_json())
+            except UsageError as error:
+                report.notes.append(f"error: {error}")
+            print(f"\n{report}", file=self._output)

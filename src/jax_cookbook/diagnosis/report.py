@@ -1,0 +1,133 @@
+"""What the doctor found, as text, as HTML and as a file."""
+
+import html
+import json
+import textwrap
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from jax_cookbook.diagnosis.source import Site
+from jax_cookbook.privacy import scrub
+from jax_cookbook.units import format_value
+from jax_cookbook.wording import one_line
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause of lost time.
+
+    Attributes:
+        rule: Such as "recompile-shape".
+        file: The reader's file, relative to the folder that the run started in if it is below it.
+        line: The line in that file.
+        seconds: What it cost, or None if that is unknown.
+        is_estimate: Whether `seconds` comes from sampling or apportioning, and not from a clock.
+        recipe: The id of the recipe that fixes it.
+        message: The cause, in words.
+    """
+
+    rule: str
+    file: str
+    line: int
+    seconds: float | None
+    is_estimate: bool
+    recipe: str
+    message: str
+
+    @property
+    def cost(self) -> str:
+        if self.seconds is None:
+            return "cost unknown"
+        return f"about {self.seconds:.2g} s" if self.is_estimate else format_seconds(self.seconds)
+
+    def __str__(self) -> str:
+        heading = one_line(f"{self.file}:{self.line}: {self.rule}, {self.cost}")
+        body = textwrap.wrap(
+            one_line(self.message), 96, break_long_words=False, break_on_hyphens=False
+        )
+        return "\n    ".join(
+            [heading, *body, f"See {self.recipe}: jax-cookbook show {self.recipe}"]
+        )
+
+
+def measured(rule: str, site: Site, seconds: float, recipe: str, message: str) -> Finding:
+    return Finding(rule, *site, round(seconds, 4), False, recipe, message)
+
+
+def estimated(rule: str, site: Site, seconds: float | None, recipe: str, message: str) -> Finding:
+    return Finding(rule, *site, seconds and float(f"{seconds:.3g}"), True, recipe, message)
+
+
+def format_seconds(seconds: float) -> str:
+    return f"{seconds:.{2 if seconds < 1 else 1}f} s"
+
+
+def format_bytes(size: float) -> str:
+    return format_value(size, "B")
+
+
+def mention(site: Site, beside: Site) -> str:
+    return (
+        f"line {site.line}" if site.file == beside.file else f"{Path(site.file).name}:{site.line}"
+    )
+
+
+@dataclass(repr=False)
+class Report:
+    """What `doctor()` yields. It is filled in when the block ends.
+
+    Attributes:
+        seconds: The elapsed time.
+        tracing: The part spent tracing and lowering.
+        compiling: The part spent in the compiler, or reading its cache.
+        compilations: How many programs were compiled.
+        findings: The costliest first, and those of unknown cost last.
+        notes: What else the reader should know, such as that the run was cut short.
+    """
+
+    seconds: float = 0.0
+    tracing: float = 0.0
+    compiling: float = 0.0
+    compilations: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        findings = map(str, self.findings) if self.findings else ["No findings."]
+        return "\n\n".join(["\n".join([self._summary(), *map(one_line, self.notes)]), *findings])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+    def _summary(self) -> str:
+        rest = max(0.0, self.seconds - self.tracing - self.compiling)
+        return (
+            f"jax-cookbook doctor: {format_seconds(self.seconds)} in all: "
+            f"tracing {format_seconds(self.tracing)}, compiling {format_seconds(self.compiling)} "
+            f"({self.compilations} program{'s' * (self.compilations != 1)}), "
+            f"the rest {format_seconds(rest)}"
+        )
+
+    def to_json(self) -> str:
+        """Without the user's name or home folder, since people post these."""
+        findings = [
+            replace(each, file=_public_path(each.file), message=scrub(each.message))
+            for each in self.findings
+        ]
+        public = replace(self, findings=findings, notes=list(map(scrub, self.notes)))
+        return json.dumps({"format": FORMAT, **asdict(public)}, indent=1) + "\n"
+
+
+def relative_to(folder: Path, finding: Finding) -> Finding:
+    path = Path(finding.file)
+    return (
+        replace(finding, file=str(path.relative_to(folder))) if folder in path.parents else finding
+    )
+
+
+def _public_path(file: str) -> str:
+    path, home = Path(file), Path("~").expanduser()
+    is_at_home = len(home.parts) > 1 and home in path.parents
+    return str("~" / path.relative_to(home)) if is_at_home else file

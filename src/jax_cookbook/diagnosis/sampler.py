@@ -1,0 +1,93 @@
+"""Looks at every thread's stack about a hundred times a second."""
+
+import _thread
+import random
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+
+_INTERVAL = 0.01
+_WINDOW = 0.0003
+_EAGER_SWITCH = 2e-6
+
+# Takes a thread's id, its innermost frame, the seconds that the look stands for, and the share of
+# them in which the thread was computing and not waiting.
+Observer = Callable[[int, FrameType, float, float], None]
+
+
+class Sampler:
+    def __init__(self, observe: Observer) -> None:
+        self._observe = observe
+        self._usual_switch = sys.getswitchinterval()
+        self._running, self._finished = threading.Lock(), threading.Lock()
+        self._jitter = random.Random()  # a fixed pace could fall in step with the program's loop
+
+    def start(self) -> None:
+        self._running.acquire()
+        self._finished.acquire()
+        # Not a threading.Thread, which a script that joins all its threads would wait for.
+        _thread.start_new_thread(self._run, ())
+
+    def stop(self) -> None:
+        if self._running.locked():
+            self._running.release()
+            self._finished.acquire(timeout=1)
+
+    def _run(self) -> None:
+        try:
+            with suppress(OSError):  # Linux would otherwise round each of our waits up by 50 µs
+                Path(f"/proc/{threading.get_native_id()}/timerslack_ns").write_text("1")
+            last = time.perf_counter()
+            while not self._running.acquire(timeout=_INTERVAL * self._jitter.uniform(0.5, 1.5)):
+                last = self._look(last)
+        finally:
+            self._switch_eagerly(False)
+            self._finished.release()
+
+    def _switch_eagerly(self, is_eager: bool) -> None:
+        if (current := sys.getswitchinterval()) > 2 * _EAGER_SWITCH:
+            self._usual_switch = current  # the program may have set its own
+        sys.setswitchinterval(_EAGER_SWITCH if is_eager else self._usual_switch)
+
+    def _look(self, last: float) -> float:
+        # This thread gets its turn when another lets go of the GIL, which JAX does in every call.
+        # Looking then would find the program in those calls every time, and never in its Python.
+        # So sleep once more, and take the GIL back by force.
+        self._switch_eagerly(True)
+        clocks = _cpu_clocks()
+        before, start = _read(clocks), time.perf_counter()
+        places = {ident: (id(f), f.f_lasti) for ident, f in sys._current_frames().items()}
+        time.sleep(_WINDOW * self._jitter.uniform(0.5, 1.5))
+        frames, after, now = sys._current_frames(), _read(clocks), time.perf_counter()
+        # The program's own threads must not interrupt each other that often.
+        self._switch_eagerly(threading.active_count() == 1)
+        for ident, frame in frames.items():
+            if ident in before and ident in after:
+                busy = min(1.0, (after[ident] - before[ident]) / (now - start))
+            else:
+                busy = float(places.get(ident) != (id(frame), frame.f_lasti))
+            if ident != threading.get_ident():
+                self._observe(ident, frame, now - last, busy)
+        return now
+
+
+def _cpu_clocks() -> dict[int, int]:
+    """Linux's clock for each thread. pthread_getcpuclockid could crash on one that has ended."""
+    if sys.platform != "linux":
+        return {}
+    threads = (each for each in threading.enumerate() if each.ident and each.native_id)
+    return {each.ident or 0: ~(each.native_id or 0) << 3 | 6 for each in threads}
+
+
+def _read(clocks: dict[int, int]) -> dict[int, float]:
+    readings = {}
+    for ident, clock in clocks.items():
+        try:
+            readings[ident] = time.clock_gettime(clock)
+        except OSError:
+            continue
+    return readings

@@ -1,0 +1,148 @@
+"""Tells the reader's code from libraries, and finds the loops and calls in it."""
+
+import ast
+import linecache
+import os
+import sysconfig
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+# A place in running code: a function, and the offset of an instruction in it.
+Place = tuple[CodeType, int]
+
+_LOOPS = (
+    ast.For,
+    ast.AsyncFor,
+    ast.While,
+    ast.ListComp,
+    ast.SetComp,
+    ast.DictComp,
+    ast.GeneratorExp,
+)
+_PARSED_AS = "<jax-cookbook>"
+_LIBRARIES = (sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parents[1]) + os.sep)
+_own_folders: list[str] = []
+
+
+class Site(NamedTuple):
+    file: str
+    line: int
+
+
+def adopt(folder: str) -> None:
+    """Counts an installed package as the reader's own, since it is what they asked to run."""
+    _own_folders.append(folder)
+    _is_own_file.cache_clear()
+
+
+def is_own(code: CodeType) -> bool:
+    # Dataclasses' generated methods have no file, and neither does `python -c`.
+    if code.co_filename == "<string>":
+        return not code.co_name.startswith("__")
+    return _is_own_file(code.co_filename)
+
+
+@lru_cache(maxsize=4096)
+def _is_own_file(file: str) -> bool:
+    if file.startswith(tuple(_own_folders)):
+        return True
+    is_installed = "site-packages" in file or "dist-packages" in file
+    return not (is_installed or file.startswith((*_LIBRARIES, "<frozen", "<@beartype")))
+
+
+def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def places_of(frames: Iterable[FrameType]) -> tuple[Place, ...]:
+    return tuple((frame.f_code, frame.f_lasti) for frame in frames)
+
+
+@lru_cache(maxsize=16384)
+def _position(code: CodeType, file: str, offset: int) -> tuple[int | None, ...]:
+    """`file` is part of the key, because code objects from different files can be equal."""
+    return next(islice(code.co_positions(), max(offset, 0) // 2, None), (None,) * 4)
+
+
+def site_of(place: Place) -> Site:
+    code, offset = place
+    return Site(
+        code.co_filename, _position(code, code.co_filename, offset)[0] or code.co_firstlineno
+    )
+
+
+def first_own(places: Iterable[Place]) -> Site | None:
+    return next((site_of(place) for place in places if is_own(place[0])), None)
+
+
+def loop_around(place: Place) -> Site | None:
+    """The outermost loop of this function that the place is in."""
+    file, line = site_of(place)
+    starts = (
+        start
+        for start, end in _parse(file).loops
+        if place[0].co_firstlineno <= start <= line <= end
+    )
+    start = min(starts, default=None)
+    return None if start is None else Site(file, start)
+
+
+def outermost_loop(places: Iterable[Place]) -> Site | None:
+    """`places` are listed from the inside out."""
+    loops = [loop for place in places if is_own(place[0]) and (loop := loop_around(place))]
+    return loops[-1] if loops else None
+
+
+def call_at(place: Place) -> ast.Call | None:
+    """The call that this instruction makes. Calls can share a start, and never an end."""
+    code, offset = place
+    _, line, _, column = _position(code, code.co_filename, offset)
+    return _parse(code.co_filename).calls.get((line, column))
+
+
+def is_being_converted(place: Place) -> bool:
+    """Whether this is the `x[i]` of `float(x[i])` or `x[i].item()`."""
+    code, offset = place
+    _, line, _, column = _position(code, code.co_filename, offset)
+    return (line, column) in _parse(code.co_filename).converted
+
+
+class _Parsed(NamedTuple):
+    loops: list[tuple[int, int]]
+    calls: dict[tuple[int | None, int | None], ast.Call]
+    converted: set[tuple[int | None, int | None]]
+
+
+@lru_cache(maxsize=256)
+def _parse(file: str) -> _Parsed:
+    parsed = _Parsed([], {}, set())
+    # Python has already warned about this source once.
+    warnings.filterwarnings("ignore", module=_PARSED_AS)
+    try:
+        tree = ast.parse("".join(linecache.getlines(file)), _PARSED_AS)
+    except (SyntaxError, ValueError):
+        return parsed
+    for node in ast.walk(tree):
+        if isinstance(node, _LOOPS):
+            parsed.loops.append((node.lineno, node.end_lineno or node.lineno))
+        elif isinstance(node, ast.Call):
+            parsed.calls[node.end_lineno, node.end_col_offset] = node
+        match node:
+            case ast.Call(ast.Name("float" | "int" | "bool"), [ast.Subscript() as item]) | ast.Call(
+                ast.Attribute(ast.Subscript() as item, "item" | "tolist")
+            ):
+                parsed.converted.add((item.end_lineno, item.end_col_offset))
+    return parsed
+
+
+def is_set_up(places: Iterable[Place]) -> bool:
+    """Building a model runs many operations and shapes, once."""
+    names = (code.co_name.strip("_").split("_") for code, _ in places)
+    return any({"init", "initialize", "setup"}.intersection(words) for words in names)

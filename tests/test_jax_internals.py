@@ -1,0 +1,106 @@
+"""Each of these fails when JAX, Equinox or Flax moves something private that the package uses."""
+
+import importlib
+import sys
+from contextlib import contextmanager
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+from jax_cookbook import jax_internals
+from jax_cookbook.diagnosis.source import frames_from
+
+X = np.ones(3, np.float32)
+
+
+@contextmanager
+def reading(stage, read):
+    found = []
+
+    def listen(event, value, **details):
+        if stage in event:
+            found.append(read(list(frames_from(sys._getframe()))))
+
+    jax.monitoring.register_scalar_listener(listen)
+    try:
+        yield found
+    finally:
+        jax.monitoring.unregister_scalar_listener(listen)
+
+
+@pytest.mark.parametrize("jit", [jax.jit, eqx.filter_jit, nnx.jit])
+def test_the_readers_function_and_arguments_are_on_the_stack_of_a_compilation(jit):
+    def scale(x, by):
+        return x * by
+
+    with reading("backend_compile", jax_internals.jit_call) as calls:
+        jit(scale)(X, by=X)
+    call = calls[-1]
+    assert (call.function, call.args, list(call.kwargs)) == (scale, (X,), ["by"])
+    assert not call.is_primitive
+
+
+def test_an_eager_operation_is_marked_as_one():
+    jax.clear_caches()
+    with reading("backend_compile", jax_internals.jit_call) as calls:
+        jax.lax.cos(X)
+    assert calls[0].is_primitive
+
+
+def test_the_program_its_sources_and_its_constants_can_be_read():
+    table = jnp.asarray(np.ones(1000, np.float32))
+    with reading("mlir", jax_internals.program_being_lowered) as programs:
+        lowered = jax.jit(lambda x: x * table).lower(np.ones(1000, np.float32))
+    codes = [code for code, _ in jax_internals.stack_of(programs[0].eqns[0])]
+    assert __file__ in [code.co_filename for code in codes]
+    assert jax_internals.embeds_constants() == (
+        "constant" in lowered.as_text().replace("jax.const", "")
+    )
+    if jax_internals.embeds_constants():
+        assert [array.shape for _, array in jax_internals.constants_of(programs[0])] == [(1000,)]
+
+
+def test_a_batched_cond_is_reported_until_the_watch_stops():
+    seen = []
+    choose = jax.vmap(lambda x: jax.lax.cond(x > 0, jnp.sin, jnp.cos, x))
+    stop = jax_internals.watch_batched_conds(lambda *args: seen.append(args))
+    jax.make_jaxpr(choose)(X)
+    stop()
+    jax.make_jaxpr(choose)(np.ones(4))
+    assert [(len(branches), size) for branches, size, _ in seen] == [(2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("action", "role"),
+    [
+        (lambda x: float(x), "fetch"),
+        (lambda x: x.item(), "fetch"),
+        (lambda x: jax.device_get(x), "fetch"),
+        (lambda x: jax.device_put(X), "transfer"),
+        (lambda x: jnp.array([1.0]), "transfer"),
+        (lambda x: x + x, "operation"),
+        (lambda x: jax.tree.leaves(x), "tree"),
+        (lambda x: jax.block_until_ready(x), "idle"),
+    ],
+)
+def test_the_first_frame_in_jax_says_what_a_line_does(action, role):
+    x, roles = jnp.float32(1), []
+    action(x)
+    sys.setprofile(lambda frame, *_: roles.append(jax_internals.role_of(frame.f_code)))
+    try:
+        action(x)
+    finally:
+        sys.setprofile(None)
+    assert next(filter(None, roles)) == role
+
+
+def test_gloo_takes_a_host_name(monkeypatch):
+    native = importlib.import_module("jaxlib._jax")
+    assert "hostname" in native.make_gloo_tcp_collectives.__doc__
+    monkeypatch.setattr(native, "make_gloo_tcp_collectives", lambda **options: options)
+    jax_internals.bind_cpu_collectives_to("127.0.0.1")
+    assert native.make_gloo_tcp_collectives() == {"hostname": "127.0.0.1"}
