@@ -1,5 +1,6 @@
 site_name: JAX Performance Cookbook
 site_description: Recipes for faster JAX code. Every speed claim is a program that you can run.
+site_url: !ENV [COOKBOOK_SITE_URL, ""]
 strict: true
 
 validation:
@@ -17,6 +18,7 @@ theme:
     - content.code.copy
     - navigation.footer
     - navigation.sections
+    - navigation.tabs
     - search.highlight
   palette:
     - media: "(prefers-color-scheme: light)"
@@ -33,6 +35,7 @@ extra_css:
 
 markdown_extensions:
   - admonition
+  - attr_list
   - md_in_html
   - tables
   - toc: {permalink: true}
@@ -49,6 +52,20 @@ plugins:
       execute: !ENV [COOKBOOK_RUN_NOTEBOOKS, true]
       allow_errors: false
       cache: false
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            members: false
+            merge_init_into_class: true
+            docstring_section_style: list
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
   - awesome-nav
 
 hooks:

@@ -148,7 +148,11 @@ def record(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments go to pytest."""
     install(session, "test")
-    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
+    if session.posargs:
+        session.run("pytest", *session.posargs)
+        return
+    session.run("pytest", "-m", "not sampled", "--numprocesses=auto", "--maxprocesses=4")
+    session.run("pytest", "-m", "sampled")
 
 
 @nox.session

@@ -35,20 +35,39 @@ rest = ast.parse(Path(sys.argv[1]).read_text().split("# --8<-- [end:code]")[1])
 (harness,) = [node for node in rest.body if getattr(node, "module", "") == "jax_cookbook"]
 rest.body.remove(harness)
 claimed = []
+
+
+class Skip(Exception):
+    pass
+
+
+def claim(*sides, **options):
+    claimed.extend(sides[:2] * (not options.get("large")))
+
+
 scope = copied | {name.name: MagicMock() for name in harness.names}
-scope |= {
+scope |= runpy.run_path(str(INPUTS)) | {
     "__name__": "rest",
-    "normal_arrays": runpy.run_path(str(INPUTS))["normal_arrays"],
+    "__file__": sys.argv[1],
     "usable_cores": lambda: 2,
     "Variant": lambda function, *args, **options: SimpleNamespace(function=function, args=args),
-    "Claim": lambda *sides, large=False, **options: large or claimed.extend(sides[:2]),
+    "Claim": claim,
+    "Skip": Skip,
 }
 exec(compile(rest, "rest", "exec"), scope)
 
-for name, variant in scope["variants"]().items():
-    if name in claimed:
-        built = variant() if callable(variant) else variant
-        assert jax.tree.leaves(jax.block_until_ready(built.function(*built.args))), name
+# Some recipes' variants are for another machine or process. This is how a reader would call those.
+if len(sys.argv) > 2:
+    exec(sys.argv[2], scope)
+else:
+    for name, variant in scope["variants"]().items():
+        if name in claimed:
+            try:
+                built = variant() if callable(variant) else variant
+            except Skip:
+                print("skipped", name)
+                continue
+            assert jax.tree.leaves(jax.block_until_ready(built.function(*built.args))), name
 
 for name, value in copied.items():
     code = getattr(inspect.unwrap(value), "__code__", None) if callable(value) else None

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from conftest import ROOT, assert_refused, cookbook, write_recipe
@@ -71,3 +72,11 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
 def test_two_files_with_one_id_are_refused(tmp_path):
     with pytest.raises(UsageError, match="share the id 'demo'"):
         select([str(write_recipe(tmp_path / folder / "demo.py")) for folder in "ab"])
+
+
+@pytest.mark.parametrize("args", [["--help"], ["list"], ["doctor", "--help"]])
+def test_the_quick_commands_import_nothing_heavy(args):
+    done = cookbook(*args, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"jax", "numpy", "scipy", "matplotlib", "rich"}

@@ -6,7 +6,7 @@ import json
 import pytest
 from conftest import ROOT, cookbook
 
-pytestmark = pytest.mark.xdist_group("doctor")
+pytestmark = pytest.mark.sampled
 
 
 def findings_for(tmp_path, call):

@@ -1,5 +1,7 @@
 """Each rule, on several slow programs and on their fixed twins."""
 
+import gc
+import weakref
 from collections import Counter
 from pathlib import Path
 
@@ -11,8 +13,7 @@ from patients import PATIENTS, hot_loops, large_programs, recompiling
 from jax_cookbook import Recompiled, doctor, jax_internals, no_recompiles
 from jax_cookbook.index import all_recipes
 
-# The sampler judges by shares of time, so these must not compete with each other.
-pytestmark = pytest.mark.xdist_group("doctor")
+pytestmark = pytest.mark.sampled
 SLOW = [patient for patient in PATIENTS if patient.rule]
 RECIPES = {recipe.id for recipe in all_recipes()}
 
@@ -105,3 +106,17 @@ def test_no_recompiles_passes_a_warm_block_and_names_what_compiles():
     second = r"`x` changed shape, from f32\[5\] to f32\[6\]"
     with pytest.raises(Recompiled, match=second), no_recompiles(allow_first=True):
         double(recompiling.ones(5)), double(recompiling.ones(6))
+
+
+def test_the_doctor_keeps_none_of_the_programs_locals_alive():
+    def work():
+        local = recompiling.ones(3)
+        jax.jit(lambda x: x + 1)(recompiling.ones(3))
+        return weakref.ref(local)
+
+    gc.disable()
+    try:
+        with no_recompiles(allow_first=True):
+            assert work()() is None
+    finally:
+        gc.enable()

@@ -223,3 +223,9 @@ def test_a_warm_persistent_cache_is_not_read(tmp_path, check):
     assert check(
         path, env=os.environ | settings | {"PYTHONWARNINGS": "error::UserWarning"}
     ).verdicts == ["held"]
+
+
+def test_a_workers_temporary_files_are_removed(tmp_path, check):
+    setup = "import tempfile; open('made', 'w').write(tempfile.mkdtemp())"
+    assert check(write_recipe(tmp_path / "messy.py", setup=setup)).verdicts == ["held"]
+    assert not (tmp_path / (tmp_path / "made").read_text()).exists()

@@ -98,6 +98,12 @@ def test_the_first_frame_in_jax_says_what_a_line_does(action, role):
     assert next(filter(None, roles)) == role
 
 
+def test_the_batch_behind_a_vmapped_value_can_be_reached():
+    shapes = []
+    jax.vmap(lambda x: shapes.append(jax_internals.unbatched(x).shape))(X)
+    assert shapes == [(3,)]
+
+
 def test_gloo_takes_a_host_name(monkeypatch):
     native = importlib.import_module("jaxlib._jax")
     assert "hostname" in native.make_gloo_tcp_collectives.__doc__

@@ -68,6 +68,7 @@ def test_conditions(when, is_met):
     [
         lambda: When(backend="cuda"),
         lambda: When(jax="0.12"),
+        lambda: When(capability=">=8.0"),
         lambda: When(cpu_has="avx2"),
         lambda: at_least(0.5),
         lambda: within(25),

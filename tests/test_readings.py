@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jax_cookbook import OutputMismatch, Variant, probes, timing
+from jax_cookbook import OutputMismatch, Variant, hlo, probes, timing
 from jax_cookbook.arrays import to_host
+from jax_cookbook.errors import MeasurementError
 from jax_cookbook.outputs import check_outputs
 
 
@@ -97,3 +98,26 @@ def test_costly_copies_keep_the_loop_count_down(monkeypatch):
     monkeypatch.setattr(timing, "copy_arrays", lambda args: (spend(), args)[1])
     assert timing.SteadyTimer(Variant(spend, donates=True)).sample() == pytest.approx(1e-5)
     assert sum(spent) < 0.5
+
+
+def test_arithmetic_and_custom_metrics_are_read_and_nonsense_is_refused():
+    x = np.ones((64, 64), np.float32)
+    assert probes.flops(Variant(jnp.matmul, x, x)) == 2 * 64**3
+    assert probes.custom(Variant(abs, x), lambda variant: variant.args[0].size) == 4096
+    with pytest.raises(MeasurementError, match="finite"):
+        probes.custom(Variant(abs), lambda variant: float("nan"))
+
+
+def test_an_asynchronous_collective_counts_once_with_the_size_of_its_result():
+    found = hlo.instructions("""
+  %start = (f32[2,4]{1,0}, f32[8,4]{1,0}) all-gather-start(%x), dimensions={0}
+  %done = f32[8,4]{1,0} all-gather-done(%start)
+  ROOT %sum = (bf16[3]{0}, pred[]) all-reduce(%y, %z), to_apply=%add
+""")
+    assert [(each.opcode, each.bytes) for each in found] == [("all-gather", 128), ("all-reduce", 7)]
+
+
+def test_cores_in_use_are_cpu_time_over_elapsed_time(monkeypatch):
+    function, spent = scripted(monkeypatch, itertools.repeat(0.01))
+    monkeypatch.setattr(timing, "cpu_clock", lambda: 3 * sum(spent))
+    assert timing.CoreMeter(Variant(function)).sample() == pytest.approx(3)

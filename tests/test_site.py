@@ -5,11 +5,12 @@ import re
 import shutil
 
 import pytest
-from conftest import ROOT, claim_result, results_of, run_module, write_recipe
+from conftest import ROOT, assert_refused, claim_result, results_of, run_module, write_recipe
 from markdown import markdown
 
+from jax_cookbook import storage
 from jax_cookbook.errors import UsageError
-from jax_cookbook.site import pages
+from jax_cookbook.site import pages, publish
 from jax_cookbook.site.gate import Book, check_generated, check_pages
 
 RECIPE = "recipes/jit/demo.py"
@@ -94,6 +95,7 @@ def edit_results(book, **changes):
         (lambda book: edit_results(book, complete=False), "partial"),
         (lambda book: edit_results(book, mode="quick"), "quick run"),
         (lambda book: edit_results(book, created="later"), "not from the current results"),
+        (lambda book: shutil.copytree(book / "build", book / "runs"), "not from the current"),
         (lambda book: (book / "build/results.json").write_text("{"), "cut short"),
     ],
 )
@@ -131,7 +133,7 @@ def test_a_page_must_include_its_figures(book):
 
 def test_an_inconclusive_claim_is_marked_and_kept_out_of_the_overview():
     results = results_of(claim_result(verdict="inconclusive"))
-    assert "10.0x" not in pages.overview(results)
+    assert "10.0x" not in pages.overview(results, results.claims)
     assert 'class="verdict inconclusive"' in pages.timings(results.claims, results)
 
 
@@ -142,3 +144,50 @@ def test_text_from_results_stays_text():
     page = markdown(fragment, extensions=["tables", "md_in_html"])
     assert not re.findall("<script|<em|<a |<code|--8<--", page + fragment)
     assert page.count("<td") == 4
+
+
+@pytest.mark.parametrize(("verdict", "words"), [("held", "False."), ("measured", "Not settled")])
+def test_a_myth_is_false_only_if_a_claim_against_it_held(verdict, words):
+    assert words in pages.myth([claim_result(verdict=verdict)])
+
+
+def test_a_recipe_that_this_machine_skips_shows_its_recorded_run(book):
+    shutil.copytree(book / "build", book / "runs")
+    results = storage.load(book / "build/results.json")
+    results.claims = [claim_result(verdict="skipped", ratio=None)]
+    assert "10.0x faster (10.0–10.0)" in publish.fragments(Book(book), results)["demo.md"]
+
+
+def test_a_bad_recorded_file_is_named_before_anything_is_measured(book):
+    (book / "runs").mkdir()
+    (book / "runs/cut.json").write_text("{")
+    assert_refused(done := prepare(book), "cut.json")
+    assert not done.stdout
+
+
+def test_the_code_can_be_downloaded_and_llms_txt_lists_the_pages(book, monkeypatch):
+    assert (book / "docs/downloads/demo.py").read_text() == "def double(x):\n    return 2 * x\n"
+    monkeypatch.setenv("COOKBOOK_SITE_URL", "https://example.org/book/")
+    assert "- [Page of demo](https://example.org/book/recipes/jit/demo/)" in publish.llms_txt(
+        Book(book)
+    )
+
+
+def test_a_notebook_is_executed_on_every_build_and_an_error_in_it_stops_the_build(book):
+    (book / "docs/tutorials").mkdir()
+    cells = "# %% [markdown]\n# # Sums\n\n# %%\nprint(6 * int(open({!r}).read()))\n"
+    (book / "docs/tutorials/sums.py").write_text(cells.format(str(book / "input")))
+    (book / "input").write_text("7")
+    assert build(book).returncode == 0
+    assert "<pre>42</pre>" in (book / "site/tutorials/sums/index.html").read_text(encoding="utf-8")
+    assert json.loads((book / "site/tutorials/sums.ipynb").read_text())["nbformat"] == 4
+    (book / "input").write_text("seven")
+    done = build(book)
+    assert done.returncode != 0
+    assert "invalid literal" in done.stderr
+
+
+@pytest.mark.sampled
+def test_the_doctors_page_shows_a_real_report_of_its_example():
+    shown = publish.doctor_example(ROOT / "docs/examples/slow_training.py")
+    assert "slow_training.py:21: recompile-shape" in shown

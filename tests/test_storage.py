@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jax_cookbook import storage
 from jax_cookbook.diff import describe_changes
 from jax_cookbook.errors import UsageError
-from jax_cookbook.results import ClaimResult, Environment, RecipeResult, Results
+from jax_cookbook.results import ClaimResult, Curve, Environment, Point, RecipeResult, Results
 
 RESULTS = results_of(claim_result(stated="exactly 60 → 3", samples=[[[0.1, 0.01]] * 3]))
 TEXT = json.dumps(asdict(RESULTS), indent=1, ensure_ascii=False)
@@ -81,13 +81,22 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):
 
 def test_a_stored_file_of_format_1_opens_whole():
     path = ROOT / "tests/data/results-format-1.json"
-    assert asdict(storage.load(path)) == json.loads(path.read_text())
+    assert holds(asdict(storage.load(path)), json.loads(path.read_text()))
+
+
+def holds(loaded, stored):
+    """Later versions add keys, and must keep every stored one."""
+    if isinstance(stored, dict):
+        return all(holds(loaded[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return all(holds(*pair) for pair in zip(loaded, stored, strict=True))
+    return loaded == stored
 
 
 def test_the_reference_page_documents_every_key():
     page = (ROOT / "docs/reference/results-file.md").read_text(encoding="utf-8")
     first_cells = "".join(re.findall(r"^\|[^|]*", page, re.M))
-    kinds = (Results, Environment, RecipeResult, ClaimResult)
+    kinds = (Results, Environment, RecipeResult, ClaimResult, Curve, Point)
     assert set(re.findall(r"`(\w+)`", first_cells)) == {
         f.name for kind in kinds for f in fields(kind)
     }

@@ -1,45 +1,56 @@
-"""Runs a script with and without the doctor, writes figures.md, and fails on a missed target."""
+"""Runs a loop with and without the doctor, writes figures.md, and fails on a missed target."""
 
-import json
 import random
 import subprocess
 import sys
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
-from jax_cookbook import stats, wording
+from benchmarks.doctor_overhead import healthy_loop
+from jax_cookbook import doctor, stats, wording
 from jax_cookbook.environment import find_environment
 from jax_cookbook.units import format_value
 
 MOST_OVERHEAD = 0.10
 MOST_GROWTH = 2_000_000
-PAIRS, STEPS, WIDTH = 20, 1000, 256
-_HERE = Path(__file__).parent
+PAIRS, STEPS, WIDTH = 100, 200, 256
 
 
-def train(*args: int, watched: bool) -> dict:
-    doctor = ["-m", "jax_cookbook", "doctor"] * watched
-    command = [sys.executable, *doctor, str(_HERE / "healthy_loop.py"), *map(str, args)]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    if watched and not done.stderr.rstrip().endswith("No findings."):
-        sys.exit(f"the doctor found fault with a healthy loop:{done.stderr}")
-    return json.loads(done.stdout)
+def step_seconds(train: Callable[[int], None], *, watched: bool = False) -> float:
+    with doctor(quiet=True) if watched else nullcontext() as report:
+        start = time.perf_counter()
+        train(STEPS)
+        seconds = time.perf_counter() - start
+    if report and (report.findings or report.notes):
+        sys.exit(f"the doctor found fault with a healthy loop: {report}")
+    return seconds / STEPS
 
 
-def rows_for_a_millisecond() -> int:
+def training_with_steps_of_a_millisecond() -> Callable[[int], None]:
     rows = 256
-    for _ in range(2):
-        rows = max(8, round(rows * 1e-3 / train(rows, WIDTH, 500, watched=False)["step"]))
-    return rows
+    for _ in range(3):
+        train = healthy_loop.make_training(rows, WIDTH)
+        rows = max(8, round(rows * 1e-3 / sorted(step_seconds(train) for _ in range(5))[2]))
+    return train
+
+
+def memory_at(*marks: int) -> list[int]:
+    command = [sys.executable, "-m", "jax_cookbook", "doctor", healthy_loop.__file__]
+    done = subprocess.run([*command, *map(str, marks)], capture_output=True, check=True)
+    return list(map(int, done.stdout.split()))
 
 
 def main() -> None:
-    rows, pairs = rows_for_a_millisecond(), []
+    environment = find_environment()
+    early, late = memory_at(100_000, 1_000_000)
+    train, pairs = training_with_steps_of_a_millisecond(), []
     for _ in range(PAIRS):
         order = random.sample([True, False], 2)
-        steps = {each: train(rows, WIDTH, STEPS, watched=each)["step"] for each in order}
-        pairs.append((steps[True], steps[False]))
+        seconds = {each: step_seconds(train, watched=each) for each in order}
+        pairs.append((seconds[True], seconds[False]))
     found = stats.within_process(pairs, stats.ALPHA)
-    early, late = train(4, 4, 100_000, 1_000_000, watched=True)["memory"]
     table = [
         (
             f"Added to a step of {format_value(found.candidate, 's')}",
@@ -54,9 +65,10 @@ def main() -> None:
     ]
     figures = (
         f"{wording.markdown_table(('What', 'Target', 'Measured'), table)}\n\n"
-        f"From {PAIRS} pairs of processes, with and without the doctor, on {find_environment()}.\n"
+        f"The time is from {PAIRS} pairs of {STEPS} steps, watched and unwatched, in one process.\n"
+        f"Measured on {environment}.\n"
     )
-    (_HERE / "figures.md").write_text(figures, encoding="utf-8")
+    Path(__file__).with_name("figures.md").write_text(figures, encoding="utf-8")
     print(figures)
     sys.exit(found.high - 1 > MOST_OVERHEAD or late - early > MOST_GROWTH)
 

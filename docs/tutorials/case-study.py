@@ -218,8 +218,8 @@ run("fetch later", train_without_waiting)
 # %% [markdown]
 # ## 5. Run 25 steps in a call
 #
-# What is left of Python is one dispatch a step.
-# [`scan`](../recipes/jit/steps-per-call.md) takes that away too.
+# Python still pads each batch and dispatches each step.
+# [`scan`](../recipes/jit/steps-per-call.md) takes the dispatch away.
 
 # %%
 scanned_steps = jax.jit(partial(jax.lax.scan, batched_step))
@@ -261,9 +261,9 @@ warm.minorticks_off()
 plt.show()
 
 # %% [markdown]
-# The fixes do different jobs. Padding removes compilations, and does little for a warm step. `vmap` and
-# the outer `jit` remove Python from the step. After those, most of a step is the model's own work, and
-# the last two fixes have little left to take. That is the sign to stop, or to turn to
+# The fixes do different jobs. Padding removes compilations, and does little for a warm step. `vmap`
+# removes some of the step's Python, and the outer `jit` most of the rest. The last two fixes have much
+# less left to take. That is the sign to stop, or to turn to
 # [the profile](profiling.py). The doctor agrees:
 
 # %%

@@ -46,8 +46,8 @@ rng = np.random.default_rng(0)
 params = {"layers": layers, "vocabulary": vocabulary}
 
 # %% [markdown]
-# `jax.named_scope` costs nothing at run time, and labels the operations inside it. Flax and Equinox
-# add scopes for their modules.
+# `jax.named_scope` costs nothing at run time, and labels the operations inside it. Flax Linen and
+# Equinox's layers add their own scopes. In NNX, add them yourself.
 #
 # ## Capture a few warm steps
 #

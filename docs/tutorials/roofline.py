@@ -67,7 +67,8 @@ print(f"ridge      {ridge:6.1f} operations for each byte")
 #
 # Count by hand. Multiplying a batch of `b` rows by an `n` × `n` matrix takes `2 b n²` operations. The
 # bytes are those of the inputs and the result, each moved once, and for a small batch nearly all of them
-# are the matrix's `4 n²`. So the intensity is about `b / 2`.
+# are the matrix's `4 n²`. So it does about `b / 2` operations for each byte, which is called its
+# arithmetic intensity.
 
 # %%
 n = len(large)
@@ -132,5 +133,5 @@ print(f"in place:  {1000 * min(times[1:]):6.1f} ms")
 
 # %% [markdown]
 # A kernel can also land *above* the roof, when its data stays in a cache or its reads and writes
-# overlap. The model is good to a factor of about two, and that is enough for the decision: within that
+# overlap. The roof itself is good to a factor of about two, and that is enough for the decision: within that
 # factor of the roof, stop tuning the kernel, and look for a way to need less of it.

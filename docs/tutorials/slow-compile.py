@@ -147,7 +147,7 @@ for added, name, after in sorted(growth, reverse=True)[:3]:
 # - **Growth in a fusion pass** means that XLA is repeating a long chain of cheap operations in many
 #   kernels. Shorten the chain.
 # - **If the compilation never ends,** the name of the last file says which pass was next. For
-#   `constant_folding`, [pass the data as an argument](../recipes/jit/pass-data-as-argument.md).
+#   `constant_folding` before JAX 0.12, [pass the data as an argument](../recipes/jit/pass-data-as-argument.md).
 # - **If the last pass is done and it still compiles,** the time is going to generating code for too
 #   many kernels or, on a GPU, to autotuning them.
 #

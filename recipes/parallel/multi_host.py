@@ -40,7 +40,7 @@ def train() -> tuple[jax.Array, jax.Array]:
 
 
 def join(address: str, count: int, index: int) -> None:
-    """Call it before anything else. Under Slurm or on a TPU pod, leave out all the arguments."""
+    """Call it first. Under Slurm or on a TPU pod, call jax.distributed.initialize() instead."""
     jax.distributed.initialize(
         address,
         count,

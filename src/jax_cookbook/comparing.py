@@ -41,7 +41,7 @@ def compare(
         candidate: The one that should be faster.
         *args: Passed to both. For keywords, or for different arguments, pass lambdas.
         tolerance: How far the outputs may differ, as a share of each leaf's largest magnitude.
-            None skips the check.
+            Integers must be equal. None skips the check.
         budget: Seconds of sampling after which an unclear result is "inconclusive".
 
     Raises:

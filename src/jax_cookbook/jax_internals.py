@@ -81,7 +81,19 @@ def is_tree_map(code: CodeType) -> bool:
 
 
 def is_tracing_entry(code: CodeType) -> bool:
-    return is_jax(code) and code.co_name == "_trace_for_jit"
+    """Where jit, or control flow outside it, begins to trace a function."""
+    return code.co_name in ("_trace_for_jit", "trace_to_jaxpr") and is_jax(code)
+
+
+def is_pure_callback(code: CodeType) -> bool:
+    return code.co_name == "pure_callback_impl"
+
+
+def unbatched(value: Any) -> Any:
+    """The whole array behind the slice that vmap shows a function."""
+    while type(value).__name__ == "BatchTracer":
+        value = value.val
+    return value
 
 
 def may_be_computing(frames: list[FrameType]) -> bool:

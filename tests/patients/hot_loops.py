@@ -81,6 +81,15 @@ def printing_every_step(slow):
             print(x, file=io.StringIO())  # here
 
 
+@finds("host-sync", recipe="metrics-without-sync")
+def float_after_every_tiny_step(slow):
+    step, weights = jax.jit(descend), normal(8, 8)
+    for number in for_a_while(1):
+        weights, loss = step(weights, weights)
+        if slow or number % 1000 == 0:
+            float(loss)  # here
+
+
 @finds("host-to-device", recipe="host-arrays")
 def list_in_every_step(slow):
     step, rows = jax.jit(lambda x: x.sum()), np.ones((64, 64)).tolist()
@@ -259,3 +268,27 @@ def a_long_cheap_loop_over_a_numpy_series():
     for run in (smooth, jax.jit(smooth), eqx.filter_jit(smooth)):
         for _ in for_a_while(0.3):
             run(series).block_until_ready()
+
+
+@healthy
+def one_helper_that_times_a_jitted_function_and_a_plain_one():
+    def bench(function):
+        for _ in for_a_while(0.3):
+            function(3.0)
+
+    bench(jax.jit(lambda x: x + 1))
+    bench(lambda x: sum(range(1000)))
+
+
+@healthy
+def a_numpy_product_with_a_small_jax_vector():
+    matrix, x = np.ones((1500, 1500), np.float32), normal(1500)
+    for _ in for_a_while():
+        matrix @ np.asarray(x)
+
+
+@healthy
+def real_work_in_a_callback():
+    invert = jax.jit(lambda a: jax.pure_callback(np.linalg.inv, jax.typeof(a), a))
+    for _ in for_a_while():
+        invert(np.eye(700, dtype=np.float32)).block_until_ready()

@@ -139,3 +139,20 @@ def reset_inside_a_scan(slow):
         return jax.lax.scan(step, state, length=3)[0]
 
     jax.jit(jax.vmap(rollout))(normal(32, 64), normal(32, 64, 64))
+
+
+@finds("unrolled-loop", "about 300 copies")
+def loop_in_a_scan_outside_jit(slow):
+    def body(x, _):
+        for _ in range(300 if slow else 2):
+            x = jnp.cos(x @ x)  # here
+        return x, None
+
+    for _ in range(3):
+        jax.lax.scan(body, normal(8, 8), length=2)
+
+
+@healthy
+def two_cheap_branches_over_a_large_batch():
+    flip = jax.vmap(lambda x: jax.lax.cond(x > 0, jnp.negative, lambda x: x, x))
+    jax.jit(flip)(normal(2_000_000))

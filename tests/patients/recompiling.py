@@ -250,7 +250,7 @@ def eight_buckets_in_turn():
     step = jax.jit(mlp)
     for power in range(3, 11):
         for _ in range(20):
-            step(ones(8, 8), ones(2**power, 8))
+            step(ones(64, 64), ones(2**power, 64))
 
 
 @healthy
@@ -277,3 +277,21 @@ def set_up_with_many_shapes():
         return [jnp.ones((size, 2)) for size in range(1, 20)]
 
     init_layers()
+
+
+@finds("recompile-shape", "`x` changed shape")
+def under_an_eager_vmap(slow):
+    each = jax.vmap(jax.jit(lambda x: jnp.sin(x).sum()))
+    for length in range(17, 32):
+        each(ones(length if slow else 32, 8))  # here
+
+
+@healthy
+def two_uses_through_one_helper():
+    step = jax.jit(lambda x, mask: mlp(x, x if mask is None else x * mask))
+
+    def run(mask=None):
+        return step(ones(8, 8), mask)
+
+    run()
+    run(ones(8))

@@ -1,6 +1,7 @@
 """Says what a thread is doing, from one look at its stack."""
 
 import ast
+import inspect
 import sys
 from pathlib import Path
 from types import FrameType, ModuleType
@@ -22,6 +23,7 @@ LEAST_HOST_BYTES = 250_000
 LEAST_LEAVES = 100
 
 _TREE_METHODS = ("flatten", "flatten_with_keys", "unflatten")
+_OBJECT_METHODS = ("__eq__", "__hash__", "__init__", "__new__", "__post_init__")
 _NUMPY_CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.copy, np.stack)
 
 
@@ -92,7 +94,7 @@ def classify(frames: list[FrameType], callees: Callees) -> Activity:
             if "own" not in roles[index:]:
                 return Activity("import")
         elif role == "wrapper" or (
-            role in ("own", "") and _is_tree_work(frame, frames[index - 1], callees)
+            role in ("own", "") and _is_tree_work(frames[index:], frames[index - 1], callees)
         ):
             return _pytree(site, frames[index:])
         elif role == "own":
@@ -113,20 +115,26 @@ def classify(frames: list[FrameType], callees: Callees) -> Activity:
 
 def _callback(frames: list[FrameType], roles: list[str]) -> Activity:
     """Only the cost of calling counts. What the reader's function then does is real work."""
-    if not jax_internals.is_jax(frames[-1].f_code) and "own" in roles[roles.index("callback") :]:
+    inside = [each.f_code for each in frames[roles.index("callback") :]]
+    is_computing = any(
+        jax_internals.is_pure_callback(code) or source.is_own(code) for code in inside
+    )
+    if is_computing and not jax_internals.is_jax(inside[-1]):
         return _OTHER
     running = next(filter(None, map(jax_internals.callback_in, frames)), None)
     return Activity("callback", identity=id(running) if running else 0)
 
 
-def _is_tree_work(frame: FrameType, caller: FrameType, callees: Callees) -> bool:
-    """Whatever Python runs inside a warm jitted call is flattening, rebuilding or hashing."""
-    if jax_internals.is_jax(frame.f_code):
+def _is_tree_work(frames: list[FrameType], caller: FrameType, callees: Callees) -> bool:
+    if jax_internals.is_jax(frames[0].f_code):
         return False
-    if source.is_own(caller.f_code):
-        return callees.called_by(caller) is not None
-    is_from_jax = jax_internals.role_of(caller.f_code) == "tree"
-    return is_from_jax and frame.f_code.co_name.endswith(_TREE_METHODS)
+    name = frames[0].f_code.co_name
+    if not source.is_own(caller.f_code):
+        return jax_internals.role_of(caller.f_code) == "tree" and name.endswith(_TREE_METHODS)
+    # A registered lambda has no telling name, but the constructor that it calls has.
+    names = [name, *(frame.f_code.co_name for frame in frames[1:2] if name == "<lambda>")]
+    is_method = any(each.endswith(_TREE_METHODS) or each in _OBJECT_METHODS for each in names)
+    return is_method and callees.called_by(caller) is not None
 
 
 def _pytree(site: Site, frames: list[FrameType]) -> Activity:
@@ -155,10 +163,20 @@ def _native_call(frame: FrameType, callees: Callees) -> Activity | None:
         names = [
             node.id for arg in call.args for node in ast.walk(arg) if isinstance(node, ast.Name)
         ]
-        values = frame.f_locals
-        if any(n in callees or _holds_array(values.get(n, frame.f_globals.get(n))) for n in names):
+        if any(name in callees for name in names) or _names_an_array(frame, names):
             return Activity("fetch", site, "NumPy converts a JAX array")
     return None
+
+
+def _names_an_array(frame: FrameType, names: list[str]) -> bool:
+    values = frame.f_locals
+    found = any(_holds_array(values.get(name, frame.f_globals.get(name))) for name in names)
+    # Before Python 3.13, this is a snapshot that the frame keeps, and it would keep arrays alive.
+    is_snapshot = type(values) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    if is_snapshot and frame.f_trace is None and sys.getrefcount(values) <= 3:
+        for name in frame.f_code.co_varnames:
+            values.pop(name, None)
+    return found
 
 
 def _holds_array(value: object) -> bool:

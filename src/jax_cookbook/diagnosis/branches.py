@@ -33,6 +33,8 @@ class Branches:
         if not (callers and source.is_own(callers[0][0])):
             return
         cheapest, *_, costliest = sorted(map(operations, branches))
+        # Even a branch that does nothing has a result to write.
+        cheapest = max(cheapest, sum(getattr(each, "size", 1) for each in branches[0].out_avals))
         if costliest >= LEAST_RATIO * cheapest and costliest * batch >= LEAST_OPERATIONS:
             site = source.site_of(callers[0])
             message = (

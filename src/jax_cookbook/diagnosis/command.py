@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType, TracebackType
@@ -41,7 +42,7 @@ def run_doctor(
         ending.stop_after(duration)
     try:
         run()
-    except UsageError:
+    except main_module.NoSuchModule:
         ending.cancel()
         raise
     except SystemExit:
@@ -104,7 +105,15 @@ class _Ending:
         atexit.register(self._at_exit)
         os._exit = self._exit_at_once  # type: ignore[assignment]
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, lambda number, _: self._die_of(number))
+            signal.signal(signal.SIGTERM, self._die_of)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=partial(self._let_go, sys.getswitchinterval()))
+
+    def _let_go(self, switch_interval: float) -> None:
+        """A forked child is not watched, and must die at once when it is told to."""
+        sys.setswitchinterval(max(switch_interval, sys.getswitchinterval()))
+        if signal.getsignal(signal.SIGTERM) == self._die_of:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def cancel(self) -> None:
         self._once.acquire()
@@ -139,7 +148,7 @@ class _Ending:
         self._conclude(flush=False)
         self._exit(status)
 
-    def _die_of(self, number: int) -> None:
+    def _die_of(self, number: int, frame: object = None) -> None:
         self._conclude()
         signal.signal(number, signal.SIG_DFL)
         os.kill(os.getpid(), number)

@@ -88,7 +88,8 @@ class Compiles:
             return
         self.events += 1
         thread = self._threads.setdefault(threading.get_ident(), _Thread())
-        frames = list(source.frames_from(sys._getframe()))
+        # Not from this frame, which would make a cycle that keeps the reader's locals alive.
+        frames = list(source.frames_from(sys._getframe(1)))
         name = str(details.get("fun_name", "")).removeprefix("jit(").removesuffix(")")
         span = Span(stage, name, source.first_own(source.places_of(frames)), clock())
         thread.spans.append(span)

@@ -15,6 +15,10 @@ from jax_cookbook.diagnosis import source
 from jax_cookbook.errors import UsageError
 
 
+class NoSuchModule(UsageError):
+    """Found only once the run has begun, and so to be told from the script's own errors."""
+
+
 def for_script(script: str, args: list[str]) -> Callable[[], None]:
     """Returns the function that runs it."""
     path = Path(script).absolute()
@@ -54,7 +58,7 @@ def _run_module(name: str) -> None:
         spec = find_spec(name := f"{name}.__main__")
     loader: Any = spec and spec.loader
     if spec is None or (code := loader.get_code(spec.name)) is None:
-        raise UsageError(f"no module that can be run is called {name!r}")
+        raise NoSuchModule(f"no module that can be run is called {name!r}")
     sys.argv[0] = spec.origin or name
     _run(
         code,

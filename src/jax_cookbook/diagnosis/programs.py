@@ -1,6 +1,5 @@
 """Reads a jaxpr for unrolled loops, embedded arrays and callbacks."""
 
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -119,7 +118,7 @@ def _unrolled(entries: list[_Entry], name: str) -> Iterator[Suspect]:
             groups[found[:2]].append((found[2], source.first_own(stack) or found[2], count))
     for (origin, kind), members in groups.items():
         total = sum(count for *_, count in members)
-        repeats = statistics.median_high(count for *_, count in members)
+        repeats = sorted(count for *_, count in members)[len(members) // 2]
         least = LEAST_LIBRARY_COPIES if kind == "library" else LEAST_COPIES
         if total < max(LEAST_EQUATIONS, LEAST_PART * len(entries)) or repeats < least:
             continue

@@ -63,7 +63,7 @@ class Repeats:
 class _Earlier:
     function: Callable[[], object]
     signature: Signature
-    site: Site
+    callers: tuple[Site, ...]
 
 
 @dataclass
@@ -104,7 +104,8 @@ class Recompiles:
         history = self.histories.setdefault(key, History(name, own, is_operation))
         function = type(call.function) if is_model(call) else call.function
         change, closest = _explain(history, call, function, signature)
-        history.earlier.append(_Earlier(_weak(function), signature, site))
+        callers = tuple(source.site_of(place) for place in stack if source.is_own(place[0]))
+        history.earlier.append(_Earlier(_weak(function), signature, callers))
         if change is None or closest is None:
             return None
         repeats = history.repeats.setdefault(
@@ -113,7 +114,7 @@ class Recompiles:
         )
         repeats.count += 1
         repeats.sites[site] += 1
-        repeats.is_drift |= not is_operation and _is_drift(change, closest.site == site)
+        repeats.is_drift |= not is_operation and _is_drift(change, closest.callers == callers)
         repeats.is_bucketed &= change.cause == "shape" and _is_round(change.sizes)
         if change.name == repeats.first.name and len(repeats.values) <= _SHOWN:
             repeats.values |= dict.fromkeys((change.before, change.after))

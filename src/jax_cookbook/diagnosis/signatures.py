@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
-from jax_cookbook.jax_internals import JitCall
+from jax_cookbook.jax_internals import JitCall, unbatched
 
 # In the order in which they explain each other: a new structure brings new shapes with it.
 Cause = Literal["new-function", "structure", "shape", "static", "dtype", "placement"]
@@ -128,7 +128,7 @@ def _walk(
 
 
 def _array(value: Any) -> Array:
-    kind = jax.typeof(value)
+    kind = jax.typeof(value := unbatched(value))
     dtype = str(kind.dtype)
     for long, short in _SHORT_DTYPES:
         dtype = dtype.replace(long, short)
@@ -162,7 +162,7 @@ def _change(name: str, old: Array | Static | Node, new: Array | Static | Node) -
     match old, new:
         case Array(), Array():
             if old.shape != new.shape:
-                sizes = tuple(size for size in new.shape if size not in old.shape)
+                sizes = tuple(b for a, b in zip(old.shape, new.shape, strict=False) if a != b)
                 return Change("shape", name, str(old), str(new), sizes)
             if (old.dtype, old.is_weak) != (new.dtype, new.is_weak):
                 return Change("dtype", name, str(old), str(new))

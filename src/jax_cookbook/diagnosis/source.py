@@ -1,6 +1,7 @@
 """Tells the reader's code from libraries, and finds the loops and calls in it."""
 
 import ast
+import dis
 import linecache
 import os
 import sysconfig
@@ -24,6 +25,7 @@ _LOOPS = (
     ast.DictComp,
     ast.GeneratorExp,
 )
+_SET_UP_WORDS = {"build", "create", "init", "initialize", "restore", "setup"}
 _PARSED_AS = "<jax-cookbook>"
 _LIBRARIES = (sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parents[1]) + os.sep)
 _own_folders: list[str] = []
@@ -104,7 +106,11 @@ def call_at(place: Place) -> ast.Call | None:
     """The call that this instruction makes. Calls can share a start, and never an end."""
     code, offset = place
     _, line, _, column = _position(code, code.co_filename, offset)
-    return _parse(code.co_filename).calls.get((line, column))
+    while offset > 0 and dis.opname[code.co_code[offset]] == "CACHE":
+        offset -= 2
+    # In `a @ f(b)`, the product ends where the call does.
+    is_call = "CALL" in dis.opname[code.co_code[max(offset, 0)]]
+    return _parse(code.co_filename).calls.get((line, column)) if is_call else None
 
 
 def is_being_converted(place: Place) -> bool:
@@ -112,6 +118,11 @@ def is_being_converted(place: Place) -> bool:
     code, offset = place
     _, line, _, column = _position(code, code.co_filename, offset)
     return (line, column) in _parse(code.co_filename).converted
+
+
+def silence_parser() -> None:
+    """Python has warned about the reader's source already. A new filter resets what was shown."""
+    warnings.filterwarnings("ignore", module=_PARSED_AS)
 
 
 class _Parsed(NamedTuple):
@@ -123,8 +134,6 @@ class _Parsed(NamedTuple):
 @lru_cache(maxsize=256)
 def _parse(file: str) -> _Parsed:
     parsed = _Parsed([], {}, set())
-    # Python has already warned about this source once.
-    warnings.filterwarnings("ignore", module=_PARSED_AS)
     try:
         tree = ast.parse("".join(linecache.getlines(file)), _PARSED_AS)
     except (SyntaxError, ValueError):
@@ -143,6 +152,12 @@ def _parse(file: str) -> _Parsed:
 
 
 def is_set_up(places: Iterable[Place]) -> bool:
-    """Building a model runs many operations and shapes, once."""
+    """Building or loading a model runs many operations and shapes, once."""
     names = (code.co_name.strip("_").split("_") for code, _ in places)
-    return any({"init", "initialize", "setup"}.intersection(words) for words in names)
+    return any(_SET_UP_WORDS.intersection(words) for words in names)
+
+
+def inside_loop(places: tuple[Place, ...]) -> tuple[Place, ...]:
+    """The part of a stack that its outermost loop has called."""
+    loops = [i for i, place in enumerate(places) if is_own(place[0]) and loop_around(place)]
+    return places[: loops[-1]] if loops else places

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from jax_cookbook import jax_internals
 from jax_cookbook.diagnosis import source
 from jax_cookbook.diagnosis.report import Finding, Report, format_seconds, relative_to
 from jax_cookbook.diagnosis.sampler import Sampler
@@ -21,6 +22,7 @@ class Watch:
     """The clock starts at once. Nothing imports JAX until `attach` is called."""
 
     def __init__(self) -> None:
+        source.silence_parser()
         self.compiles: Compiles | None = None
         self._started = self._attached = time.perf_counter()
         self._folder = Path.cwd()
@@ -58,8 +60,10 @@ class Watch:
     def _observe(self, thread: int, frame: FrameType, seconds: float, busy: float) -> None:
         assert self.compiles is not None
         events, sample = self.compiles.events, None
-        if not self.compiles.is_busy(thread):
-            frames = list(source.frames_from(frame))
+        frames = list(source.frames_from(frame))
+        # Tracing outside jit, as for a scan, has no event.
+        is_tracing = any(jax_internals.is_tracing_entry(each.f_code) for each in frames)
+        if not (is_tracing or self.compiles.is_busy(thread)):
             places = source.places_of(frames)
             activity = self._classify(frames[::-1], self.compiles.callees)
             if activity.kind == "callback" or source.first_own(places):
@@ -67,7 +71,9 @@ class Watch:
                     self._last_seen[loop] = time.perf_counter()
                 # A thread that transfers ahead is the fix, and not the fault.
                 is_ahead = activity.kind == "transfer" and thread != self._thread
-                is_set_up = activity.kind in ("eager", "transfer") and source.is_set_up(places)
+                is_set_up = activity.kind in ("eager", "transfer") and source.is_set_up(
+                    source.inside_loop(places)
+                )
                 sample = (loop, activity, seconds, 0.0 if is_ahead or is_set_up else busy)
         # A first call runs much Python around its compilation, so samples next to one are dropped.
         earlier_events, earlier = self._held.pop(thread, (events, None))

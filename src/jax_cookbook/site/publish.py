@@ -2,8 +2,11 @@
 
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+from jax_cookbook.errors import UsageError
 from jax_cookbook.index import Recipe
 from jax_cookbook.results import Results
 from jax_cookbook.site import matrix, pages, recorded
@@ -16,6 +19,8 @@ _FIRST_SENTENCE = re.compile(r"^(?![#\s]).+?[.?](?=\s)", re.M | re.S)
 
 def write_generated(book: Book, results: Results) -> None:
     made = fragments(book, results)
+    if (patient := book.root / "docs" / "examples" / "slow_training.py").exists():
+        made["doctor.md"] = doctor_example(patient)
     book.stamp_path.unlink(missing_ok=True)
     _replace_contents(book.generated, "*.md", made)
     code = {recipe.path.name: recipe.code for recipe in book.recipes}
@@ -44,8 +49,8 @@ def fragments(book: Book, results: Results) -> dict[str, str]:
         made[recipe.id] = f"{pages.timings(claims, sources[recipe.id])}\n\n{elsewhere}"
         made[f"{recipe.id}.evidence"] = pages.evidence(claims)
         made[f"{recipe.id}.sweeps"] = pages.sweeps(results.curves_of(recipe.id))
-    for name in {claim.myth for claim in shown} - {""}:
-        made[f"myth.{name}"] = pages.myth([claim for claim in shown if claim.myth == name])
+    for name in {claim.myth for claim in results.claims} - {""}:
+        made[f"myth.{name}"] = pages.myth([claim for claim in results.claims if claim.myth == name])
     return {f"{name}.md": markdown + "\n" for name, markdown in made.items()}
 
 
@@ -59,6 +64,15 @@ def _source(recipe: Recipe, results: Results, columns: list[recorded.Column]) ->
         if entry.measured and not any(claim.fails() for claim in entry.claims)
     ]
     return max(passing, key=lambda run: run.created, default=results)
+
+
+def doctor_example(script: Path) -> str:
+    command = [sys.executable, "-m", "jax_cookbook", "doctor", script.name]
+    done = subprocess.run(command, cwd=script.parent, capture_output=True, text=True, check=False)
+    report = done.stderr[done.stderr.rfind("jax-cookbook doctor:") :]
+    if done.returncode or not all(rule in report for rule in ("recompile-shape", "eager-ops")):
+        raise UsageError(f"the doctor did not find both faults of {script.name}:{done.stderr}")
+    return f"```text\n{report}```\n"
 
 
 def llms_txt(book: Book) -> str:

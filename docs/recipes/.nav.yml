@@ -1,0 +1,12 @@
+nav:
+  - jit
+  - recompilation
+  - compile-time
+  - vectorize
+  - pytrees
+  - memory
+  - operations
+  - precision
+  - host
+  - parallel
+  - "*"

@@ -1,0 +1,5 @@
+nav:
+  - commands.md
+  - api.md
+  - results-file.md
+  - doctor-report.md
