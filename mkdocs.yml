@@ -20,6 +20,7 @@ theme:
     - navigation.sections
     - navigation.tabs
     - search.highlight
+    - toc.integrate
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
@@ -45,7 +46,9 @@ markdown_extensions:
   - pymdownx.superfences
 
 plugins:
-  - search
+  - search:
+      # Also at brackets, quotes and dots, so that "(OOM)" and "jax.lax.scan" are found by their words.
+      separator: '[\s\-,:!?=\[\]()"`/.]+'
   - mkdocs-jupyter:
       include: ["tutorials/*.py"]
       # Only a preview turns this off. Nothing is cached, so no output can go stale.

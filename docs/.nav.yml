@@ -1,3 +1,4 @@
+append_unmatched: true
 nav:
   - Home: index.md
   - Start:
@@ -15,4 +16,3 @@ nav:
       - write-a-recipe.md
       - method.md
   - Reference: reference
-  - "*"

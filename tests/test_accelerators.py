@@ -1,6 +1,6 @@
 """Detection and the choice of claims, from descriptions of GPU and TPU machines.
 
-The descriptions follow the formats of nvidia-smi, sysfs and JAX. They were not captured from hardware.
+They follow the formats of nvidia-smi, sysfs and JAX, and were not captured from hardware.
 """
 
 import os

@@ -1,6 +1,8 @@
 """Each rule, on several slow programs and on their fixed twins."""
 
 import gc
+import subprocess
+import sys
 import weakref
 from collections import Counter
 from pathlib import Path
@@ -120,3 +122,14 @@ def test_the_doctor_keeps_none_of_the_programs_locals_alive():
             assert work()() is None
     finally:
         gc.enable()
+
+
+def test_in_a_notebook_a_finding_names_the_cell():
+    cell = (ROOT / "docs/examples/doctor_in_a_block.py").read_text()
+    script = (
+        "from IPython import InteractiveShell as Shell; "
+        "from ipykernel.compiler import XCachingCompiler; "
+        f"Shell.instance(compiler_class=XCachingCompiler).run_cell({cell!r}, store_history=True)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "In[1]:8: recompile-new-function" in done.stderr, done.stdout + done.stderr

@@ -73,7 +73,10 @@ def test_peers_that_hang_are_stopped(tmp_path):
 
 
 def test_peers_do_not_outlive_a_launcher_that_is_killed(tmp_path):
-    script = "import sys, pathlib, test_peers as t; t.run_peers(t.misbehave, 2, pathlib.Path(sys.argv[1]), '')"
+    script = (
+        "import sys, pathlib, test_peers as t; "
+        "t.run_peers(t.misbehave, 2, pathlib.Path(sys.argv[1]), '')"
+    )
     env = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", script, tmp_path], env=env) as launcher:
         eventually(lambda: len(pids(tmp_path)) == 2)

@@ -16,7 +16,8 @@ each_recipe = pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe
 OWN_CALLS = {
     "compilation-cache": "keep_programs_in('cache'); gradients(*inputs())",
     "limit-cpu-threads": "hold_to_cores(1); size_thread_pools(1); work(jax.numpy.eye(2))",
-    "multi-host": "jax.distributed.initialize = print; join('127.0.0.1:1', 1, 0); train()",
+    "multi-host": "jax.distributed.initialize = lambda *_, **__: 0; join('', 1, 0); train()",
+    "pass-data-as-argument": "[each.function(*each.args) for each in variants().values()]",
     "tpu-padding": (
         "topologies.get_topology_desc = lambda *_: type('', (), {'devices': jax.devices()}); "
         "assert storage(tpu_device('v5e:2x2'), (2, 3))['bytes'] == 24"
@@ -70,5 +71,5 @@ def test_every_recipe_has_a_page_that_includes_its_code_and_figures():
 @each_recipe
 def test_page_is_titled_as_its_recipe_and_has_no_figure_typed_in(recipe):
     page = Book(ROOT).page(recipe).read_text(encoding="utf-8")
-    assert page.startswith(f"# {recipe.title}\n")
+    assert re.search(r"^# (.*)", page, re.M)[1] == recipe.title
     assert not re.findall(r"\b\d[\d.,]*(?:x\b| ?[mµ]s\b| ?[MG]B\b)", page)

@@ -8,7 +8,7 @@ import pytest
 from conftest import ROOT, assert_refused, claim_result, results_of, run_module, write_recipe
 from markdown import markdown
 
-from jax_cookbook import storage
+from jax_cookbook import storage, wording
 from jax_cookbook.index import Recipe
 from jax_cookbook.needs import ProcessNeeds
 from jax_cookbook.results import Stated
@@ -137,3 +137,12 @@ def test_the_repository_has_three_jax_lines_and_the_readme_admits_what_it_lacks(
     assert {"0.10", "0.11", "0.12"} <= {column.jax.rpartition(".")[0] for column in columns}
     readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
     assert matrix.coverage(columns).strip("*") in readme
+
+
+def test_the_readmes_figures_are_those_of_the_run_that_it_names():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    results = storage.load(ROOT / re.search(r"\((runs/.*?)\)", readme)[1])
+    rows = re.findall(r"^\| \[.*/recipes/.*/(.*)\.md\) \| (.*) \| (.*) \|$", readme, re.M)
+    found = {(each.recipe, each.claim, wording.measured(each)) for each in results.claims}
+    assert rows and set(rows) <= found
+    assert f"{len(Book(ROOT).recipes)} recipes" in readme

@@ -13,7 +13,7 @@ def shown_in_terminal(results):
     console = Console(file=io.StringIO(), width=120, force_terminal=True, record=True)
     reporter = TerminalReporter(console)
     with reporter.running(results, 1):
-        reporter.step("run time")
+        reporter.step("demo: run time")
         reporter.end("demo", results.claims, "jax-cookbook check demo")
     reporter.conclude(results)
     return console.export_text()

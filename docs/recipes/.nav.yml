@@ -9,4 +9,3 @@ nav:
   - precision
   - host
   - parallel
-  - "*"

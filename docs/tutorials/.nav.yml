@@ -6,4 +6,3 @@ nav:
   - recompilation.py
   - roofline.py
   - case-study.py
-  - "*"

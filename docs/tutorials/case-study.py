@@ -8,7 +8,6 @@
 # The notebook uses Optax, Matplotlib and this book's [`compare`](../compare.md).
 
 # %%
-import textwrap
 import time
 from functools import partial
 
@@ -142,9 +141,7 @@ run("first draft", partial(train, naive_step))
 jax.clear_caches()
 with jax_cookbook.doctor(quiet=True) as report:
     train(naive_step, batches)
-for finding in report.findings:
-    print(f"{finding.rule}, {finding.cost}, see {finding.recipe}")
-    print(textwrap.fill(finding.message, 88, initial_indent="    ", subsequent_indent="    "))
+print(report)
 assert {"recompile-shape", "eager-ops"} <= {finding.rule for finding in report.findings}
 
 # %% [markdown]

@@ -152,7 +152,7 @@ def test_charts_can_be_read_in_both_themes(open_page, scheme, path):
     page = open_page(path, color_scheme=scheme)
     ground = brightness(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert (ground > 0.5) == (scheme == "light")
-    inks = page.locator(".chart text, .chart use[style*='fill: var']").evaluate_all(
+    inks = page.locator(".chart text, .chart use[style*='fill: var(--chart-point']").evaluate_all(
         "all => [...new Set(all.map(each => getComputedStyle(each).fill))]"
     )
     assert len(inks) > 1
@@ -185,9 +185,11 @@ def test_no_link_is_broken():
     broken = set()
     for path, link in links:
         address = urlsplit(urljoin(PREFIX + path, link))
+        if address.scheme:
+            continue
         target = SITE / unquote(address.path).removeprefix(PREFIX)
         target = target / "index.html" if target.is_dir() else target
-        if not address.scheme and not (
+        if not (
             target.is_file()
             and (not address.fragment or unquote(address.fragment) in ids_in(target))
         ):

@@ -3,10 +3,9 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from jax_cookbook.diagnosis.recompiles import describe
-from jax_cookbook.diagnosis.report import Report
+from jax_cookbook.diagnosis.report import Report, mention
 from jax_cookbook.diagnosis.watch import Watch
 from jax_cookbook.errors import Recompiled
 
@@ -57,7 +56,7 @@ def no_recompiles(*, allow_first: bool = False) -> Iterator[None]:
     ]
     if not (problems or allow_first):
         problems = [
-            (f"{Path(site.file).name}:{site.line}: " if site else "") + f"`{name}` compiled"
+            (f"{mention(site)}: " if site else "") + f"`{name}` compiled"
             for name, site in watch.compiles.compiled
         ]
         hint = "If that is a first call, warm up before the block, or pass allow_first=True."

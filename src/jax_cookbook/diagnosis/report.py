@@ -2,6 +2,7 @@
 
 import html
 import json
+import sys
 import textwrap
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -45,7 +46,7 @@ class Finding:
     def __str__(self) -> str:
         heading = one_line(f"{self.file}:{self.line}: {self.rule}, {self.cost}")
         body = textwrap.wrap(
-            one_line(self.message), 96, break_long_words=False, break_on_hyphens=False
+            one_line(self.message), 76, break_long_words=False, break_on_hyphens=False
         )
         return "\n    ".join(
             [heading, *body, f"See {self.recipe}: jax-cookbook show {self.recipe}"]
@@ -68,10 +69,17 @@ def format_bytes(size: float) -> str:
     return format_value(size, "B")
 
 
-def mention(site: Site, beside: Site) -> str:
-    return (
-        f"line {site.line}" if site.file == beside.file else f"{Path(site.file).name}:{site.line}"
-    )
+def mention(site: Site, beside: Site | None = None) -> str:
+    if beside and site.file == beside.file:
+        return f"line {site.line}"
+    return f"{_cell_name(site.file) or Path(site.file).name}:{site.line}"
+
+
+def _cell_name(file: str) -> str | None:
+    """A notebook's cell runs as a file with a random name, and is shown as "In[3]"."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    found = shell and shell.compile.format_code_name(file)
+    return found[1] if found else None
 
 
 @dataclass(repr=False)
@@ -104,7 +112,7 @@ class Report:
     def _summary(self) -> str:
         rest = max(0.0, self.seconds - self.tracing - self.compiling)
         return (
-            f"jax-cookbook doctor: {format_seconds(self.seconds)} in all: "
+            f"jax-cookbook doctor: {format_seconds(self.seconds)} in all\n"
             f"tracing {format_seconds(self.tracing)}, compiling {format_seconds(self.compiling)} "
             f"({self.compilations} program{'s' * (self.compilations != 1)}), "
             f"the rest {format_seconds(rest)}"
@@ -121,6 +129,8 @@ class Report:
 
 
 def relative_to(folder: Path, finding: Finding) -> Finding:
+    if cell := _cell_name(finding.file):
+        return replace(finding, file=cell)
     path = Path(finding.file)
     return (
         replace(finding, file=str(path.relative_to(folder))) if folder in path.parents else finding

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jax_cookbook import jax_internals
 from jax_cookbook.diagnosis import source
-from jax_cookbook.diagnosis.report import Finding, Report, format_seconds, relative_to
+from jax_cookbook.diagnosis.report import Finding, Report, format_seconds, mention, relative_to
 from jax_cookbook.diagnosis.sampler import Sampler
 from jax_cookbook.diagnosis.source import Site
 
@@ -101,7 +101,7 @@ class Watch:
         under_way = []
         self.guarded(lambda: under_way.extend(compiles.stop()))()
         for span in under_way:
-            place = f", called at {Path(span.site.file).name}:{span.site.line}" if span.site else ""
+            place = f", called at {mention(span.site)}" if span.site else ""
             since = format_seconds(now - span.start)
             report.notes.append(f"JAX had been {span.stage} `{span.name}` for {since}{place}.")
         report.tracing = round(compiles.seconds["tracing"] + compiles.seconds["lowering"], 4)

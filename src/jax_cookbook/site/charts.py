@@ -1,5 +1,7 @@
 """Charts of gains: a recipe's timed claims, and the whole book's leading ones."""
 
+import textwrap
+
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
@@ -17,8 +19,10 @@ def ratio_chart(claims: list[ClaimResult]) -> str:
     margin = max((max(ends) / min(ends)) ** 0.06, 1.15)
     left, right = min(ends) / margin, max(ends) * margin
     with svg.style(claims[0].recipe):
-        figure = Figure(figsize=(5.6, 0.65 + 0.52 * len(claims)), layout="constrained")
-        axes = figure.add_subplot(xscale="log", xlim=(left, right), ylim=(len(claims) - 0.6, -0.7))
+        labels = [textwrap.fill(wording.one_line(claim.claim), 60) for claim in claims]
+        row_height = 0.52 + 0.18 * max(label.count("\n") for label in labels)
+        figure = Figure(figsize=(4.6, 0.65 + row_height * len(claims)), layout="constrained")
+        axes = figure.add_subplot(xscale="log", xlim=(left, right), ylim=(len(claims) - 0.6, -0.8))
         for row, claim in enumerate(claims):
             assert claim.ratio is not None and claim.low is not None and claim.high is not None
             if claim.floor or claim.ceiling:
@@ -29,7 +33,7 @@ def ratio_chart(claims: list[ClaimResult]) -> str:
             axes.plot((claim.low, claim.high), (row, row), "|-", color=svg.POINT, markersize=8)
             fill = "none" if claim.verdict == "inconclusive" else svg.POINT
             axes.plot(claim.ratio, row, "o", color=svg.POINT, markerfacecolor=fill, markersize=5)
-            axes.text(left, row - 0.3, wording.one_line(claim.claim), in_layout=False)
+            axes.text(left, row - 0.3, labels[row], in_layout=False)
         axes.set_xticks(*svg.ratio_ticks(left, right))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.set_yticks([])
@@ -45,7 +49,7 @@ def overview_chart(leads: list[ClaimResult]) -> str:
     left = min(1.0, *(lead.low or 1 for lead in leads)) / 1.5
     right = max(1.0, *(lead.high or 1 for lead in leads)) * 1.5
     with svg.style("overview"):
-        figure = Figure(figsize=(5.2, 1.2 + 0.21 * len(leads)), layout="constrained")
+        figure = Figure(figsize=(4.6, 1.2 + 0.21 * len(leads)), layout="constrained")
         axes = figure.add_subplot(xscale="log", xlim=(left, right), ylim=(len(leads) - 0.4, -0.6))
         marks = {}
         for row, lead in enumerate(leads):

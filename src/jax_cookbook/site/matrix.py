@@ -47,12 +47,16 @@ def coverage(recorded: list[Column]) -> str:
 def matrix(recipes: list[Recipe], recorded: list[Column]) -> str:
     rows = [
         (
-            link(recipe.id, recipe.chapter, recipe.id, "../"),
+            link(recipe.id, recipe.chapter, recipe.id, "../") + cell("", *_lead(recipe, recorded)),
             *(_summary(column.entry(recipe)) for column in recorded),
         )
         for recipe in recipes
     ]
     return table(("Recipe", *map(heading, recorded)), rows, "matrix")
+
+
+def _lead(recipe: Recipe, recorded: list[Column]) -> list[str]:
+    return [entry.claims[0].claim for entry in current_entries(recipe, recorded)[:1]]
 
 
 def _summary(entry: Entry | None) -> str:

@@ -83,7 +83,7 @@ def llms_txt(book: Book) -> str:
         body, path = page.read_text(encoding="utf-8"), page.relative_to(docs).with_suffix("")
         if page.suffix == ".py":
             body = re.sub(r"^#(?: %%.*| |$)", "", body, flags=re.M).lstrip()
-        title, _, rest = body.removeprefix("# ").partition("\n")
+        title, _, rest = body.partition("# ")[2].partition("\n")
         sentence = found[0] if (found := _FIRST_SENTENCE.search(rest)) else ""
         summary = " ".join(re.sub(r"\[([^]]*)\]\([^)]*\)", r"\1", sentence).split())
         url = f"{site or '.'}/{path.as_posix()}/".removesuffix("index/")

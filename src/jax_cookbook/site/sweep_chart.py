@@ -19,7 +19,7 @@ def sweep_chart(curves: list[Curve]) -> str:
     """The curves share a parameter, a metric and a baseline."""
     first = curves[0]
     with svg.style(f"{first.recipe} {first.parameter} {first.metric}"):
-        figure = Figure(figsize=(5.6, 4.4), layout="constrained")
+        figure = Figure(figsize=(4.6, 4.2), layout="constrained")
         costs, gains = figure.subplots(2, sharex=True, height_ratios=(3, 2))
         sizes = [point.size for point in first.points]
         baseline = [point.baseline_value for point in first.points]
@@ -34,7 +34,9 @@ def sweep_chart(curves: list[Curve]) -> str:
             axes.xaxis.set_minor_locator(NullLocator())
             axes.yaxis.set_minor_locator(NullLocator())
             axes.spines[["right", "top"]].set_visible(False)
-        figure.legend(loc="outside upper center", ncols=3, frameon=False)
+        figure.legend(
+            loc="outside upper center", ncols=3, frameon=False, columnspacing=1, handlelength=1.5
+        )
         summary = ". ".join(f"{each.candidate}: {break_even.describe(each)}" for each in curves)
         return svg.inline(figure, f"Chart of {first.metric} against {first.baseline}. {summary}")
 
