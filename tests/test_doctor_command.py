@@ -169,3 +169,10 @@ def test_the_file_names_no_home_folder(tmp_path):
 def test_the_reference_page_documents_every_key():
     page = (ROOT / "docs/reference/doctor-report.md").read_text(encoding="utf-8")
     assert all(f"`{each.name}`" in page for kind in (Report, Finding) for each in fields(kind))
+
+
+def test_duration_names_a_loop_whose_tracing_never_ends(tmp_path):
+    script = "import jax\ndef f(x):\n while True:\n  x = jax.numpy.sin(x)\njax.jit(f)(1.0)"
+    (tmp_path / "train.py").write_text(script)
+    done = cookbook("doctor", "--duration", "8", "train.py", cwd=tmp_path)
+    assert "train.py:4: unrolled-loop" in done.stderr

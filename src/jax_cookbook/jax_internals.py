@@ -189,6 +189,13 @@ def stack_of(equation: Any) -> tuple[tuple[CodeType, int], ...]:
     return _raw_frames(equation.source_info.traceback)
 
 
+def origin_key(equation: Any) -> tuple[int, ...]:
+    """Equal for equations with equal stacks, and far cheaper to hash than code objects are."""
+    traceback = equation.source_info.traceback
+    codes, offsets = traceback.raw_frames() if traceback else ((), ())
+    return (id(equation.primitive), *map(id, codes), *offsets)
+
+
 def _raw_frames(traceback: Any) -> tuple[tuple[CodeType, int], ...]:
     return tuple(zip(*traceback.raw_frames(), strict=True)) if traceback else ()
 

@@ -49,11 +49,12 @@ def no_recompiles(*, allow_first: bool = False) -> Iterator[None]:
         watch.finish(Report())
     if watch.faults or watch.compiles is None:
         raise RuntimeError(f"compilations could not be watched: {', '.join(watch.faults)}")
-    problems = [
-        str(describe(history, repeats))
+    findings = [
+        describe(history, repeats)
         for history in watch.compiles.recompiles.histories.values()
         for repeats in history.repeats.values()
     ]
+    problems = [f"{each.file}:{each.line}: {each.message} See {each.recipe}." for each in findings]
     if not (problems or allow_first):
         problems = [
             (f"{mention(site)}: " if site else "") + f"`{name}` compiled"

@@ -49,7 +49,7 @@ class HotLoops:
             return
         if activity.kind != "callback":  # it runs beside a thread that is waiting for it
             self.elapsed[loop] += seconds
-        if activity.kind == "fetch":
+        if activity.kind in ("fetch", "transfer"):
             # A wait is lost only as far as Python had work of its own to do meanwhile.
             busy = 1.0 if busy >= 0.5 else busy / (1 - busy)
         if activity.kind != "other":

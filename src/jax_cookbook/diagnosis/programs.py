@@ -17,6 +17,7 @@ LEAST_EQUATIONS = 200
 LEAST_COPIES = 40
 LEAST_LIBRARY_COPIES = 300
 LEAST_PART = 0.4
+LEAST_SECONDS_OF_UNFINISHED_TRACE = 1.0
 LEAST_BYTES = 4_000_000
 
 
@@ -42,6 +43,14 @@ class Programs:
     costs: defaultdict[tuple[str, Site], float] = field(default_factory=lambda: defaultdict(float))
     suspects: dict[tuple[str, Site], Suspect] = field(default_factory=dict)
     callbacks: dict[tuple[Site, str], Callback] = field(default_factory=dict)
+    # Sampled seconds in each line of a loop, in tracing that has not yet produced a program.
+    unfinished: defaultdict[Site, float] = field(default_factory=lambda: defaultdict(float))
+
+    def note_tracing(self, stack: tuple[Place, ...], seconds: float) -> None:
+        entries = [i for i, (code, _) in enumerate(stack) if jax_internals.is_tracing_entry(code)]
+        found = _repeater(stack[: entries[-1]]) if entries else None
+        if found and (found[1] == "tree-map" or found[0] != found[2]):
+            self.unfinished[found[2]] += seconds
 
     def inspect(
         self, program: Any, name: str, function: object, site: Site | None
@@ -56,6 +65,7 @@ class Programs:
         found = list(_unrolled(entries, name)) if len(entries) >= LEAST_EQUATIONS else []
         if jax_internals.embeds_constants():
             found += _captured(program, entries, name, function, site)
+        self.unfinished.clear()
         self.suspects |= {(each.rule, each.site): each for each in found}
         return found
 
@@ -68,6 +78,14 @@ class Programs:
             if seconds >= max(LEAST_SECONDS, LEAST_SHARE * run_seconds):
                 rule, site, _, recipe, message = self.suspects[key]
                 yield estimated(rule, site, seconds, recipe, message)
+        if self.unfinished:
+            site, seconds = (
+                max(self.unfinished, key=self.unfinished.__getitem__),
+                sum(self.unfinished.values()),
+            )
+            if seconds >= LEAST_SECONDS_OF_UNFINISHED_TRACE:
+                message = "The loop around this line was still being unrolled when the run ended."
+                yield estimated("unrolled-loop", site, seconds, "scan-long-loops", message)
 
 
 # An equation, the equations that it is nested in, and whether one of those is a loop.
@@ -109,12 +127,17 @@ def _stack(equation: Any, outer: tuple[Any, ...]) -> tuple[Place, ...]:
 
 
 def _unrolled(entries: list[_Entry], name: str) -> Iterator[Suspect]:
-    copies = Counter(
-        (_stack(equation, outer), equation.primitive) for equation, outer, _ in entries
-    )
+    copies: defaultdict[tuple[int, ...], list[_Entry]] = defaultdict(list)
+    keys: dict[int, int] = {}
+    for entry in entries:  # an equation comes before those that it holds
+        equation, outer, _ = entry
+        if id(equation) not in keys:
+            keys[id(equation)] = hash(jax_internals.origin_key(equation))
+        copies[tuple(keys[id(each)] for each in (equation, *outer))].append(entry)
     groups: defaultdict[tuple[Site, str], list[tuple[Site, Site, int]]] = defaultdict(list)
-    for (stack, _), count in copies.items():
-        if count > 1 and (found := _repeater(stack)):
+    for same in copies.values():
+        count = len(same)
+        if count > 1 and (found := _repeater(stack := _stack(*same[0][:2]))):
             groups[found[:2]].append((found[2], source.first_own(stack) or found[2], count))
     for (origin, kind), members in groups.items():
         total = sum(count for *_, count in members)

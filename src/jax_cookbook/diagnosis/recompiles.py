@@ -120,12 +120,14 @@ class Recompiles:
             repeats.values |= dict.fromkeys((change.before, change.after))
         return repeats
 
-    def findings(self, run_seconds: float, last_seen: Mapping[Site, float]) -> Iterator[Finding]:
+    def findings(
+        self, run_seconds: float, warm_seconds: float, last_seen: Mapping[Site, float]
+    ) -> Iterator[Finding]:
         """`last_seen` is when each loop was last found running."""
         operations: dict[tuple[Site, Cause], list[Finding]] = {}
         for history in list(self.histories.values()):
             for repeats in list(history.repeats.values()):
-                if _is_fault(repeats, history, run_seconds, last_seen):
+                if _is_fault(repeats, history, run_seconds, warm_seconds, last_seen):
                     found = describe(history, repeats)
                     if history.is_operation:
                         place = (Site(found.file, found.line), repeats.first.cause)
@@ -180,7 +182,11 @@ def _is_round(sizes: tuple[int, ...]) -> bool:
 
 
 def _is_fault(
-    repeats: Repeats, history: History, run_seconds: float, last_seen: Mapping[Site, float]
+    repeats: Repeats,
+    history: History,
+    run_seconds: float,
+    warm_seconds: float,
+    last_seen: Mapping[Site, float],
 ) -> bool:
     if repeats.seconds < max(LEAST_SECONDS, LEAST_SHARE * run_seconds):
         return False
@@ -197,7 +203,9 @@ def _is_fault(
     pace = max(0.0, repeats.ended - repeats.began - repeats.seconds) / repeats.count
     afterwards = last_seen.get(repeats.loop, 0.0) - repeats.ended if repeats.loop else 0.0
     is_reused = afterwards > max(_REUSE_FACTOR * pace, LEAST_SECONDS / 2)
-    return not is_reused and repeats.seconds >= SHARE_WHEN_NOT_MANY * run_seconds
+    return not is_reused and repeats.seconds >= SHARE_WHEN_NOT_MANY * (
+        warm_seconds + repeats.seconds
+    )
 
 
 def describe(history: History, repeats: Repeats) -> Finding:

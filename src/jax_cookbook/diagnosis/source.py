@@ -4,6 +4,7 @@ import ast
 import dis
 import linecache
 import os
+import sys
 import sysconfig
 import warnings
 from collections.abc import Iterable, Iterator
@@ -43,9 +44,9 @@ def adopt(folder: str) -> None:
 
 
 def is_own(code: CodeType) -> bool:
-    # Dataclasses' generated methods have no file, and neither does `python -c`.
+    # Libraries generate methods that have no file. The program of `python -c` has none either.
     if code.co_filename == "<string>":
-        return not code.co_name.startswith("__")
+        return code.co_name == "<module>" and sys.argv[:1] == ["-c"]
     return _is_own_file(code.co_filename)
 
 
@@ -53,8 +54,10 @@ def is_own(code: CodeType) -> bool:
 def _is_own_file(file: str) -> bool:
     if file.startswith(tuple(_own_folders)):
         return True
+    if file.startswith("<"):
+        return file.startswith(("<stdin", "<python-input", "<ipython-input"))
     is_installed = "site-packages" in file or "dist-packages" in file
-    return not (is_installed or file.startswith((*_LIBRARIES, "<frozen", "<@beartype")))
+    return not (is_installed or file.startswith(_LIBRARIES))
 
 
 def frames_from(frame: FrameType | None) -> Iterator[FrameType]:

@@ -63,8 +63,10 @@ class Watch:
         frames = list(source.frames_from(frame))
         # Tracing outside jit, as for a scan, has no event.
         is_tracing = any(jax_internals.is_tracing_entry(each.f_code) for each in frames)
-        if not (is_tracing or self.compiles.is_busy(thread)):
-            places = source.places_of(frames)
+        places = source.places_of(frames)
+        if is_tracing:
+            self.compiles.programs.note_tracing(places, seconds)
+        elif not self.compiles.is_busy(thread):
             activity = self._classify(frames[::-1], self.compiles.callees)
             if activity.kind == "callback" or source.first_own(places):
                 if loop := source.outermost_loop(places):
@@ -109,11 +111,11 @@ class Watch:
         report.compilations = compiles.count
 
         run = now - self._attached - self._loops.importing
-        found: list[Finding] = list(compiles.recompiles.findings(run, self._last_seen))
+        warm = run - report.tracing - report.compiling
+        found: list[Finding] = list(compiles.recompiles.findings(run, warm, self._last_seen))
         explained = {Site(each.file, each.line) for each in found if each.rule.endswith("function")}
         found += compiles.programs.findings(run)
         found += compiles.branches.findings.values()
-        warm = run - report.tracing - report.compiling
         found += self._loops.findings(warm, explained)
         callbacks = list(compiles.programs.callbacks.values())
         found += self._loops.callback_findings(callbacks, warm)
