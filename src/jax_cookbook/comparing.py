@@ -29,7 +29,7 @@ def compare(
     candidate: Callable[..., Any],
     *args: Any,
     tolerance: float | None = 1e-4,
-    budget: float = sampling.IN_PROCESS.budget,
+    budget: float = 5.0,
 ) -> Comparison:
     """Times two functions on the same arguments, and says whether the candidate is faster.
 
