@@ -9,6 +9,7 @@
 
 # %%
 import re
+import socket
 import tempfile
 import warnings
 from collections import Counter
@@ -70,7 +71,7 @@ def capture(step):
 
 folder = capture(step)
 for path in sorted(folder.rglob("*.*")):
-    print(f"{path.stat().st_size:>9,} B  *{''.join(path.suffixes[-2:])}")
+    print(f"{path.stat().st_size:>9,} B  {path.name.replace(socket.gethostname(), 'HOST')}")
 
 # %% [markdown]
 # ## Is the device busy?

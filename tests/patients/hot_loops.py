@@ -46,6 +46,13 @@ def optimizer_outside_jit(slow):
         _, state = update(params, state)  # here
 
 
+@finds("eager-ops")
+def updates_applied_outside_jit(slow):
+    apply, params = optax.apply_updates if slow else jax.jit(optax.apply_updates), [normal(8)] * 4
+    for _ in for_a_while():
+        apply(params, params)  # here
+
+
 @finds("host-sync", "one element at a time", recipe="host-arrays")
 def elements_one_by_one(slow):
     scores = normal(64)

@@ -106,6 +106,10 @@ def classify(frames: list[FrameType], callees: Callees) -> Activity:
                 return Activity("fetch", site, "it reads one element at a time", "host-arrays")
             is_transformed = "own" in roles[index:] or jax_internals.is_transforming(frames)
             return Activity("eager", site, "a transformation runs outside jit" * is_transformed)
+        elif role == "transfer" and fallback.kind == "eager":
+            return (
+                fallback  # an optimizer or a layer that calls asarray on what is already an array
+            )
         elif role in ("fetch", "transfer", "slow call"):
             return Activity(role, site)  # type: ignore[arg-type]
         elif role == "idle":

@@ -90,4 +90,6 @@ def _code(cell: Tag) -> str:
         else:
             printed = _FOLDERS.sub("", output.get_text().strip("\n"))
             outputs.append(f"<pre>{html.escape(printed)}</pre>")
-    return highlighted + (f'<div class="cell-output">{"".join(outputs)}</div>' if outputs else "")
+    # The kernel sends printed text in pieces.
+    joined = "".join(outputs).replace("</pre><pre>", "\n")
+    return highlighted + (f'<div class="cell-output">{joined}</div>' if outputs else "")
