@@ -1,5 +1,6 @@
 """Each rule, on several slow programs and on their fixed twins."""
 
+import ast
 import gc
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from conftest import ROOT
 from patients import PATIENTS, hot_loops, large_programs, recompiling
 
 from jax_cookbook import Recompiled, doctor, jax_internals, no_recompiles
+from jax_cookbook.diagnosis import source
 from jax_cookbook.index import all_recipes
 
 pytestmark = pytest.mark.sampled
@@ -133,3 +135,14 @@ def test_in_a_notebook_a_finding_names_the_cell():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "In[1]:8: recompile-new-function" in done.stderr, done.stdout + done.stderr
+
+
+def test_the_sampler_keeps_away_while_the_program_parses_python():
+    class Name:
+        def __fspath__(self):
+            seen.append(source.is_parsing(sys._getframe()))
+            return "name"
+
+    seen = []
+    ast.parse("1", Name())
+    assert (seen, source.is_parsing(sys._getframe())) == ([True], False)

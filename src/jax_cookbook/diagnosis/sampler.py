@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 
+from jax_cookbook.diagnosis.source import is_parsing
+
 _INTERVAL = 0.01
 _WINDOW = 0.0003
 _EAGER_SWITCH = 2e-6
@@ -65,6 +67,8 @@ class Sampler:
         frames, after, now = sys._current_frames(), _read(clocks), time.perf_counter()
         # The program's own threads must not interrupt each other that often.
         self._switch_eagerly(threading.active_count() == 1)
+        if any(map(is_parsing, frames.values())):
+            return now
         for ident, frame in frames.items():
             if ident in before and ident in after:
                 busy = min(1.0, (after[ident] - before[ident]) / (now - start))

@@ -6,6 +6,7 @@ import linecache
 import os
 import sys
 import sysconfig
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -29,6 +30,8 @@ _LOOPS = (
 _SET_UP_WORDS = {"build", "create", "init", "initialize", "restore", "setup"}
 _PARSED_AS = "<jax-cookbook>"
 _LIBRARIES = (sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parents[1]) + os.sep)
+# Before Python 3.11.8, two threads that parse at once break each other.
+_parsing = threading.RLock()
 _own_folders: list[str] = []
 
 
@@ -64,6 +67,11 @@ def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
+
+
+def is_parsing(frame: FrameType) -> bool:
+    """Whether this thread is in `ast.parse`, which the doctor must then keep out of."""
+    return any(each.f_code is ast.parse.__code__ for each in frames_from(frame))
 
 
 def places_of(frames: Iterable[FrameType]) -> tuple[Place, ...]:
@@ -138,7 +146,8 @@ class _Parsed(NamedTuple):
 def _parse(file: str) -> _Parsed:
     parsed = _Parsed([], {}, set())
     try:
-        tree = ast.parse("".join(linecache.getlines(file)), _PARSED_AS)
+        with _parsing:
+            tree = ast.parse("".join(linecache.getlines(file)), _PARSED_AS)
     except (SyntaxError, ValueError):
         return parsed
     for node in ast.walk(tree):
