@@ -20,9 +20,6 @@ from jax_cookbook.diagnosis.recompiles import Recompiles, Repeats
 from jax_cookbook.diagnosis.signatures import signature_of
 from jax_cookbook.diagnosis.source import Site
 
-# Tests put a clock of their own here.
-clock = time.perf_counter
-
 _STAGES = {
     "/jax/core/compile/jaxpr_trace_duration": "tracing",
     "/jax/core/compile/jaxpr_to_mlir_module_duration": "lowering",
@@ -60,7 +57,10 @@ class Compiles:
         self.recompiles, self.programs = Recompiles(), Programs()
         self.branches, self.callees = Branches(), Callees()
         self._threads: dict[int, _Thread] = {}
-        self._inspect = guarded(self._inspect_program), guarded(self._inspect_call)
+        self._inspect = {
+            "lowering": guarded(self._inspect_program),
+            "compiling": guarded(self._inspect_call),
+        }
         self._listeners = guarded(self._begin), guarded(self._end), guarded(self.branches.note)
         self._stop_watching_conds: Callable[[], None] = lambda: None
 
@@ -91,14 +91,14 @@ class Compiles:
         # Not from this frame, which would make a cycle that keeps the reader's locals alive.
         frames = list(source.frames_from(sys._getframe(1)))
         name = str(details.get("fun_name", "")).removeprefix("jit(").removesuffix(")")
-        span = Span(stage, name, source.first_own(source.places_of(frames)), clock())
+        span = Span(stage, name, source.first_own(source.places_of(frames)), time.perf_counter())
         thread.spans.append(span)
         if stage == "tracing" and len(thread.spans) == 1:
             thread.unclaimed = 0.0  # what came before was traced and never compiled
         elif stage != "tracing":
             # Before the stage and not after it, since the reader may not wait for its end.
-            self._inspect[stage == "compiling"](thread, span, frames)
-        span.start = clock()
+            self._inspect[stage](thread, span, frames)
+        span.start = time.perf_counter()
 
     def _inspect_program(self, thread: _Thread, span: Span, frames: list[FrameType]) -> None:
         thread.suspects = []
@@ -119,7 +119,7 @@ class Compiles:
             thread.repeats = earlier
             return
         signature = signature_of(call)
-        began = clock() - thread.unclaimed
+        began = time.perf_counter() - thread.unclaimed
         thread.repeats = self.recompiles.note(call, signature, source.places_of(frames), began)
         self.callees.note(call.caller, signature, thread.may_run_inline)
 
@@ -130,7 +130,7 @@ class Compiles:
 
     def _close(self, thread: _Thread) -> None:
         self.events += 1
-        span, now = thread.spans.pop(), clock()
+        span, now = thread.spans.pop(), time.perf_counter()
         seconds = now - span.start
         self.seconds[span.stage] += seconds  # type: ignore[assignment]
         for outer in thread.spans:
