@@ -140,9 +140,9 @@ def test_in_a_notebook_a_finding_names_the_cell():
 def test_the_sampler_keeps_away_while_the_program_parses_python():
     class Name:
         def __fspath__(self):
-            seen.append(source.is_parsing(sys._getframe()))
+            seen.append(source.is_parsing(source.frames_from(sys._getframe())))
             return "name"
 
     seen = []
     ast.parse("1", Name())
-    assert (seen, source.is_parsing(sys._getframe())) == ([True], False)
+    assert (seen, source.is_parsing(source.frames_from(sys._getframe()))) == ([True], False)

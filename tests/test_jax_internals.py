@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import threading
 from contextlib import contextmanager
 
 import equinox as eqx
@@ -10,8 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
+from jax.experimental import io_callback
 
 from jax_cookbook import jax_internals
+from jax_cookbook.diagnosis import stacks
 from jax_cookbook.diagnosis.source import frames_from
 
 X = np.ones(3, np.float32)
@@ -110,3 +113,24 @@ def test_gloo_takes_a_host_name(monkeypatch):
     monkeypatch.setattr(native, "make_gloo_tcp_collectives", lambda **options: options)
     jax_internals.bind_cpu_collectives_to("127.0.0.1")
     assert native.make_gloo_tcp_collectives() == {"hostname": "127.0.0.1"}
+
+
+@pytest.mark.parametrize("primitive", ["debug_callback", "io_callback", "pure_callback"])
+def test_a_running_callback_can_be_matched_with_its_equation(primitive):
+    seen = []
+
+    def look(x):
+        seen.extend(frame.callback for frame in stacks.copy_all()[threading.get_ident()])
+        return x
+
+    program = jax.jit(
+        {
+            "debug_callback": lambda x: jax.debug.callback(look, x),
+            "io_callback": lambda x: io_callback(look, jax.typeof(x), x),
+            "pure_callback": lambda x: jax.pure_callback(look, jax.typeof(x), x),
+        }[primitive]
+    )
+    (equation,) = program.trace(X).jaxpr.eqns
+    jax.block_until_ready(program(X))
+    jax.effects_barrier()
+    assert id(equation.params["callback"]) in seen

@@ -30,9 +30,11 @@ _FETCHES = {
 }
 _TRANSFERS = {"array", "asarray", "cc_shard_arg", "device_put", "shard_args"}
 _CALLBACKS = {"_callback", "_wrapped_callback"}
-_CALLBACK_IMPLEMENTATIONS = {"debug_callback_impl", "io_callback_impl", "pure_callback_impl"}
 _WAITS = {"block_until_ready", "effects_barrier", "jit", "make_jit"}
 _IDLE_FILES = ("/stages.py", "/profiler.py", "/config.py", "/pmap.py", "/xla_bridge.py")
+# These run a callback, and hold the `callback` parameter of its equation in a variable.
+CALLBACK_IMPLEMENTATIONS = {"debug_callback_impl", "io_callback_impl", "pure_callback_impl"}
+CALLBACK_VARIABLE = "callback"
 CALLBACK_PRIMITIVES = {"debug_callback", "debug_print", "io_callback", "pure_callback"}
 CONTROL_FLOW = {"cond", "custom_linear_solve", "scan", "while"}
 
@@ -65,7 +67,7 @@ def role_of(code: CodeType) -> Role:
         return ""
     if path.endswith(("/tree_util.py", "/tree.py")):
         return "tree"
-    if name in _CALLBACKS | _CALLBACK_IMPLEMENTATIONS:
+    if name in _CALLBACKS | CALLBACK_IMPLEMENTATIONS:
         return "callback"
     if name in _FETCHES:
         return "fetch"
@@ -96,26 +98,20 @@ def unbatched(value: Any) -> Any:
     return value
 
 
-def may_be_computing(frames: list[FrameType]) -> bool:
+def may_be_computing(codes: list[CodeType]) -> bool:
     """Whether a stack, listed from the outside in, may be inside a compiled program.
 
     On a CPU, a program that looks cheap runs in the calling thread, and any loop can look cheap.
     """
-    path, name = _path(frames[-1].f_code), frames[-1].f_code.co_name
+    path, name = _path(codes[-1]), codes[-1].co_name
     if name == "apply_primitive":
-        return any("/control_flow/" in _path(frame.f_code) for frame in frames)
-    is_launcher = path.endswith("/pxla.py") or role_of(frames[-1].f_code) == "wrapper"
+        return any("/control_flow/" in _path(code) for code in codes)
+    is_launcher = path.endswith("/pxla.py") or role_of(codes[-1]) == "wrapper"
     return is_launcher and name in ("__call__", "_call")
 
 
-def is_transforming(frames: list[FrameType]) -> bool:
-    return any(_path(frame.f_code).endswith(("/ad.py", "/batching.py")) for frame in frames)
-
-
-def callback_in(frame: FrameType) -> object | None:
-    """The `callback` parameter of the equation that this frame is running."""
-    is_running = frame.f_code.co_name in _CALLBACK_IMPLEMENTATIONS
-    return frame.f_locals.get("callback") if is_running else None
+def is_transforming(codes: list[CodeType]) -> bool:
+    return any(_path(code).endswith(("/ad.py", "/batching.py")) for code in codes)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Says what a thread is doing, from one look at its stack."""
 
 import ast
-import inspect
 import sys
 from pathlib import Path
 from types import FrameType, ModuleType
@@ -11,10 +10,11 @@ import jax
 import numpy as np
 
 from jax_cookbook import jax_internals
-from jax_cookbook.diagnosis import source
+from jax_cookbook.diagnosis import source, stacks
 from jax_cookbook.diagnosis.report import format_bytes
 from jax_cookbook.diagnosis.signatures import Array, Signature
-from jax_cookbook.diagnosis.source import Site
+from jax_cookbook.diagnosis.source import Place, Site
+from jax_cookbook.diagnosis.stacks import Frame
 
 Kind = Literal["eager", "fetch", "transfer", "pytree", "callback", "slow call", "import", "other"]
 
@@ -48,6 +48,7 @@ class Callees:
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, str], Activity] = {}
+        self._given_arrays: set[Place] = set()
 
     def note(self, caller: FrameType | None, signature: Signature, may_run_inline: bool) -> None:
         """With `may_run_inline`, the calling thread may be doing the program's real work."""
@@ -68,21 +69,35 @@ class Callees:
             activity = Activity("pytree", None, detail, "pack-leaves")
         self._known[key] = activity
 
-    def called_by(self, frame: FrameType) -> Activity | None:
+    def called_by(self, frame: Frame) -> Activity | None:
         return self._known.get(key) if (key := _callee_key(frame)) else None
+
+    def is_given_an_array(self, frame: Frame, names: list[str]) -> bool:
+        """The answer is kept, since the thread may have moved on when its variables are read."""
+        place = (frame.f_code, frame.f_lasti)
+        if place not in self._given_arrays:
+            code = frame.f_code
+            local = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}.intersection(names)
+            types = stacks.types_in(code, local) if local else set()
+            if any(issubclass(each, jax.Array) for each in types) or any(
+                _holds_array(frame.f_globals.get(name)) for name in set(names) - local
+            ):
+                self._given_arrays.add(place)
+        return place in self._given_arrays
 
     def __contains__(self, name: str) -> bool:
         return any(name == known for _, known in list(self._known))
 
 
-def classify(frames: list[FrameType], callees: Callees) -> Activity:
+def classify(frames: list[Frame], callees: Callees) -> Activity:
     """`frames` are listed from the outside in. The first that does something costly decides."""
-    roles = ["own" if source.is_own(f.f_code) else jax_internals.role_of(f.f_code) for f in frames]
+    codes = [frame.f_code for frame in frames]
+    roles = ["own" if source.is_own(code) else jax_internals.role_of(code) for code in codes]
     if "callback" in roles:
         return _callback(frames, roles)
-    if jax_internals.may_be_computing(frames):
+    if jax_internals.may_be_computing(codes):
         return _OTHER
-    own: FrameType | None = None
+    own: Frame | None = None
     fallback = _OTHER
     for index, (frame, role) in enumerate(zip(frames, roles, strict=True)):
         if own is None:
@@ -104,7 +119,7 @@ def classify(frames: list[FrameType], callees: Callees) -> Activity:
         elif role == "operation":
             if source.is_being_converted(place):
                 return Activity("fetch", site, "it reads one element at a time", "host-arrays")
-            is_transformed = "own" in roles[index:] or jax_internals.is_transforming(frames)
+            is_transformed = "own" in roles[index:] or jax_internals.is_transforming(codes)
             return Activity("eager", site, "a transformation runs outside jit" * is_transformed)
         elif role == "transfer" and fallback.kind == "eager":
             return (
@@ -117,7 +132,7 @@ def classify(frames: list[FrameType], callees: Callees) -> Activity:
     return (_native_call(own, callees) if own is frames[-1] else None) or fallback
 
 
-def _callback(frames: list[FrameType], roles: list[str]) -> Activity:
+def _callback(frames: list[Frame], roles: list[str]) -> Activity:
     """Only the cost of calling counts. What the reader's function then does is real work."""
     inside = [each.f_code for each in frames[roles.index("callback") :]]
     is_computing = any(
@@ -125,11 +140,10 @@ def _callback(frames: list[FrameType], roles: list[str]) -> Activity:
     )
     if is_computing and not jax_internals.is_jax(inside[-1]):
         return _OTHER
-    running = next(filter(None, map(jax_internals.callback_in, frames)), None)
-    return Activity("callback", identity=id(running) if running else 0)
+    return Activity("callback", identity=next((f.callback for f in frames if f.callback), 0))
 
 
-def _is_tree_work(frames: list[FrameType], caller: FrameType, callees: Callees) -> bool:
+def _is_tree_work(frames: list[Frame], caller: Frame, callees: Callees) -> bool:
     if jax_internals.is_jax(frames[0].f_code):
         return False
     name = frames[0].f_code.co_name
@@ -141,7 +155,7 @@ def _is_tree_work(frames: list[FrameType], caller: FrameType, callees: Callees) 
     return is_method and callees.called_by(caller) is not None
 
 
-def _pytree(site: Site, frames: list[FrameType]) -> Activity:
+def _pytree(site: Site, frames: list[Frame]) -> Activity:
     if code := next((each.f_code for each in frames if source.is_own(each.f_code)), None):
         name = code.co_qualname.rpartition("<locals>.")[2]
         is_hashing = code.co_name in ("__hash__", "__eq__")
@@ -152,7 +166,7 @@ def _pytree(site: Site, frames: list[FrameType]) -> Activity:
     return Activity("pytree", site)
 
 
-def _native_call(frame: FrameType, callees: Callees) -> Activity | None:
+def _native_call(frame: Frame, callees: Callees) -> Activity | None:
     """The reader's line has called something that has no Python frame."""
     place = (frame.f_code, frame.f_lasti)
     site, call = source.site_of(place), source.call_at(place)
@@ -167,20 +181,9 @@ def _native_call(frame: FrameType, callees: Callees) -> Activity | None:
         names = [
             node.id for arg in call.args for node in ast.walk(arg) if isinstance(node, ast.Name)
         ]
-        if any(name in callees for name in names) or _names_an_array(frame, names):
+        if any(name in callees for name in names) or callees.is_given_an_array(frame, names):
             return Activity("fetch", site, "NumPy converts a JAX array")
     return None
-
-
-def _names_an_array(frame: FrameType, names: list[str]) -> bool:
-    values = frame.f_locals
-    found = any(_holds_array(values.get(name, frame.f_globals.get(name))) for name in names)
-    # Before Python 3.13, this is a snapshot that the frame keeps, and it would keep arrays alive.
-    is_snapshot = type(values) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
-    if is_snapshot and frame.f_trace is None and sys.getrefcount(values) <= 3:
-        for name in frame.f_code.co_varnames:
-            values.pop(name, None)
-    return found
 
 
 def _holds_array(value: object) -> bool:
@@ -189,7 +192,7 @@ def _holds_array(value: object) -> bool:
     return isinstance(value, jax.Array)
 
 
-def _callee_key(frame: FrameType) -> tuple[str, str] | None:
+def _callee_key(frame: Frame | FrameType) -> tuple[str, str] | None:
     call = source.call_at((frame.f_code, frame.f_lasti))
     if call is None:
         return None
@@ -202,7 +205,7 @@ def _dotted(node: ast.expr) -> list[str]:
     return [node.id] if isinstance(node, ast.Name) else []
 
 
-def _global_callee(frame: FrameType) -> object:
+def _global_callee(frame: Frame | FrameType) -> object:
     """Looks only into modules, so that none of the reader's code is run."""
     call = source.call_at((frame.f_code, frame.f_lasti))
     first, *rest = (_dotted(call.func) if call else []) or [""]

@@ -15,6 +15,8 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+from jax_cookbook.diagnosis.stacks import Frame
+
 # A place in running code: a function, and the offset of an instruction in it.
 Place = tuple[CodeType, int]
 
@@ -64,17 +66,18 @@ def _is_own_file(file: str) -> bool:
 
 
 def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
+    """Only for the calling thread. `stacks` copies the frames of others."""
     while frame:
         yield frame
         frame = frame.f_back
 
 
-def is_parsing(frame: FrameType) -> bool:
-    """Whether this thread is in `ast.parse`, which the doctor must then keep out of."""
-    return any(each.f_code is ast.parse.__code__ for each in frames_from(frame))
+def is_parsing(frames: Iterable[Frame | FrameType]) -> bool:
+    """Whether a thread is in `ast.parse`, which the doctor must then keep out of."""
+    return any(each.f_code is ast.parse.__code__ for each in frames)
 
 
-def places_of(frames: Iterable[FrameType]) -> tuple[Place, ...]:
+def places_of(frames: Iterable[Frame | FrameType]) -> tuple[Place, ...]:
     return tuple((frame.f_code, frame.f_lasti) for frame in frames)
 
 

@@ -4,11 +4,10 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from jax_cookbook import jax_internals
-from jax_cookbook.diagnosis import source
+from jax_cookbook.diagnosis import source, stacks
 from jax_cookbook.diagnosis.report import Finding, Report, format_seconds, mention, relative_to
 from jax_cookbook.diagnosis.sampler import Sampler
 from jax_cookbook.diagnosis.source import Site
@@ -27,7 +26,8 @@ class Watch:
         self._started = self._attached = time.perf_counter()
         self._folder = Path.cwd()
         self._thread = threading.get_ident()
-        self._sampler = Sampler(self.guarded(self._observe))
+        self._sampler = Sampler(self._observe, self.guarded)
+        self._why_unsampled = ""
         self._last_seen: dict[Site, float] = {}
         self._held: dict[int, tuple[int, tuple[Site | None, Activity, float, float] | None]] = {}
         self.faults: dict[str, None] = {}
@@ -53,14 +53,16 @@ class Watch:
         self._classify, self._loops = classify, HotLoops()
         self.compiles = Compiles(self.guarded)
         self._attached = time.perf_counter()
-        if sample:
+        self._why_unsampled = stacks.why_unsafe()
+        if sample and not self._why_unsampled:
             self._sampler.start()
         self.compiles.start()
 
-    def _observe(self, thread: int, frame: FrameType, seconds: float, busy: float) -> None:
+    def _observe(
+        self, thread: int, frames: list[stacks.Frame], seconds: float, busy: float
+    ) -> None:
         assert self.compiles is not None
         events, sample = self.compiles.events, None
-        frames = list(source.frames_from(frame))
         # Tracing outside jit, as for a scan, has no event.
         is_tracing = any(jax_internals.is_tracing_entry(each.f_code) for each in frames)
         places = source.places_of(frames)
@@ -92,6 +94,8 @@ class Watch:
             self.guarded(self._conclude)(report, self.compiles)
         elif not self.faults:
             report.notes.append("JAX was not imported in this process.")
+        if self._why_unsampled:
+            report.notes.append(f"Only compilations were watched: {self._why_unsampled}.")
         report.notes += [
             f"The doctor had a fault of its own, so findings may be missing: {fault}"
             for fault in self.faults

@@ -1,0 +1,165 @@
+"""Looking at another thread neither crashes it nor changes what it does."""
+
+import gc
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from jax_cookbook import doctor
+from jax_cookbook.diagnosis import stacks
+
+# Each program goes on until it has been looked at often enough, however slow the machine is.
+WATCHED = """
+import gc, threading, time
+from jax_cookbook import doctor
+from jax_cookbook.diagnosis import sampler, watch
+
+looks, observe = [], watch.Watch._observe
+watch.Watch._observe = lambda *args: (looks.append(0), observe(*args))
+sampler._INTERVAL, deadline = 1e-4, time.monotonic() + 60
+{set_up}
+with doctor(quiet=True) as report:
+    while len(looks) < 300:
+        assert time.monotonic() < deadline, "the sampler has stopped"
+        step()
+assert not report.notes, report.notes
+"""
+# Whenever the sampler starts a collection, the program leaves its deep stack, which is then freed.
+COLLECTING = """
+main, leave = threading.get_ident(), []
+
+def let_the_program_run(phase, details):
+    if phase == "start" and threading.get_ident() != main:
+        leave.append(True)
+        time.sleep(0.001)
+
+def down(depth):
+    if depth:
+        return down(depth - 1)
+    for _ in range(20_000):
+        if leave:
+            return
+
+def step():
+    gc.set_threshold(300)
+    down(600)
+    if leave:
+        time.sleep(0.003)
+        leave.clear()
+
+gc.callbacks.append(let_the_program_run)
+"""
+CLOSING = """
+import numpy as np
+opened = []
+
+class File:
+    def __init__(self): opened.append(1)
+    def __del__(self): opened.pop()
+    def read(self): return [1.0] * 500
+
+def load():
+    file = File()
+    np.array(file.read())
+
+def step():
+    load()
+    assert not opened, "a variable outlived its function"
+"""
+SWITCHING_THE_COLLECTOR = """
+def step():
+    for switch, expected in ((gc.disable, False), (gc.enable, True)):
+        switch()
+        assert all(gc.isenabled() == expected for _ in range(200))
+"""
+PROFILING = """
+import sys
+import numpy as np
+
+def step():
+    rows = [1.0] * 500
+    sys.setprofile(lambda *args: sum(range(200)))
+    for _ in range(20):
+        np.array(rows)
+    sys.setprofile(None)
+"""
+
+
+@pytest.mark.parametrize(
+    "set_up",
+    [COLLECTING, CLOSING, SWITCHING_THE_COLLECTOR, PROFILING],
+    ids=["collecting", "closing", "switching the collector", "profiling"],
+)
+def test_a_program_runs_as_it_would_unwatched(tmp_path, set_up):
+    (script := tmp_path / "program.py").write_text(WATCHED.format(set_up=set_up))
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@contextmanager
+def parked(function):
+    """`function` is given a built-in to wait in, so that its own frame is the innermost."""
+    gate = threading.Lock()
+    gate.acquire()
+    thread = threading.Thread(target=function, args=(gate.acquire,))
+    thread.start()
+    while stacks.positions().get(thread.ident, [None])[0] is not function.__code__:
+        thread.join(0.01)
+    thread.join(0.1)
+    try:
+        yield thread.ident
+    finally:
+        gate.release()
+        thread.join()
+
+
+def holds_variables(wait):
+    rows, table, hidden = [1.5, "second"], {"key": b""}, 1j
+    wait()
+    return rows, table, hidden
+
+
+def test_a_stack_is_copied_from_the_inside_out():
+    with parked(holds_variables) as thread:
+        names = [frame.f_code.co_name for frame in stacks.copy_all()[thread]]
+    assert (names[:2], names[-1]) == (["holds_variables", "run"], "_bootstrap")
+
+
+def test_the_types_of_variables_and_of_their_first_items_are_read():
+    with parked(holds_variables):
+        types = stacks.types_in(holds_variables.__code__, ["rows", "table"])
+    assert types == {list, float, dict, bytes}
+    assert not stacks.types_in(holds_variables.__code__, ["rows"])
+
+
+def test_a_function_keeps_what_locals_gave_it():
+    kept = []
+
+    def keeps_its_locals(wait):
+        rows = [1.5]
+        variables = locals()
+        wait()
+        kept.append(variables["rows"] is rows)
+
+    with parked(keeps_its_locals):
+        stacks.types_in(keeps_its_locals.__code__, ["rows"])
+    assert kept == [True]
+
+
+def test_the_collector_is_on_again_after_a_look_that_fails(monkeypatch):
+    monkeypatch.setattr(sys, "_current_frames", lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        stacks.copy_all()
+    assert gc.isenabled()
+
+
+def test_without_the_gil_nothing_is_sampled_and_the_report_says_so(monkeypatch):
+    monkeypatch.setattr(sys, "_is_gil_enabled", lambda: False, raising=False)
+    monkeypatch.setattr("jax_cookbook.diagnosis.sampler.Sampler.start", lambda self: 1 / 0)
+    with doctor(quiet=True) as report:
+        pass
+    (note,) = report.notes
+    assert "PYTHON_GIL=1" in note
