@@ -40,7 +40,7 @@ def healthy(function):
     return function
 
 
-def for_a_while(seconds=0.8):
+def for_a_while(seconds=1.2):
     """As many steps as the sampler needs, on a machine of any speed. The first two may compile."""
     yield from range(2)
     end, step = time.perf_counter() + seconds, 2

@@ -89,12 +89,12 @@ def printing_every_step(slow):
 
 
 @finds("host-sync", recipe="metrics-without-sync")
-def float_after_every_tiny_step(slow):
-    step, weights = jax.jit(descend), normal(8, 8)
-    for number in for_a_while(1):
-        weights, loss = step(weights, weights)
+def floats_after_every_tiny_step(slow):
+    step, weights = jax.jit(lambda w: (w + 1, w.min(), w.mean(), w.max())), normal(8, 8)
+    for number in for_a_while():
+        weights, least, mean, most = step(weights)
         if slow or number % 1000 == 0:
-            float(loss)  # here
+            float(least), float(mean), float(most)  # here
 
 
 @finds("host-to-device", recipe="host-arrays")
@@ -177,7 +177,7 @@ def costly_hash(slow):
 @finds("pytree-overhead", "400 separate leaves", recipe="pack-leaves")
 def hundreds_of_leaves(slow):
     step = jax.jit(lambda params: params)
-    params = [normal(4) for _ in range(400)] if slow else normal(400, 4)
+    params = jax.device_put(list(np.ones((400, 4)))) if slow else normal(400, 4)
     for _ in for_a_while():
         params = step(params)  # here
 

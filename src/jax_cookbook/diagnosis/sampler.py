@@ -5,16 +5,21 @@ import random
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from operator import call, sub
 from pathlib import Path
+from typing import Any
 
 from jax_cookbook.diagnosis import stacks
 from jax_cookbook.diagnosis.source import is_parsing
 
 _INTERVAL = 0.01
 _WINDOW = 0.0003
-_EAGER_SWITCH = 2e-6
+# Python's switch interval while the GIL is taken by force, and the rest of the time. That must be
+# longer, or the sampler would get nowhere beside a program whose calls hold the GIL for long.
+_EAGER_SWITCH, _BRISK_SWITCH = 2e-6, 237e-6
 
 # Takes a thread's id, its frames, the seconds that the look stands for, and the share of
 # them in which the thread was computing and not waiting.
@@ -52,32 +57,48 @@ class Sampler:
             while not self._running.acquire(timeout=_INTERVAL * self._jitter.uniform(0.5, 1.5)):
                 self._guarded_look()
         finally:
-            self._switch_eagerly(False)
+            self._switch_every(None)
             self._finished.release()
 
-    def _switch_eagerly(self, is_eager: bool) -> None:
-        if (current := sys.getswitchinterval()) > 2 * _EAGER_SWITCH:
+    def _switch_every(self, interval: float | None) -> None:
+        """With None, as often as the program would."""
+        current = sys.getswitchinterval()
+        if all(abs(current - ours) > 1.5e-6 for ours in (_EAGER_SWITCH, _BRISK_SWITCH)):
             self._usual_switch = current  # the program may have set its own
-        sys.setswitchinterval(_EAGER_SWITCH if is_eager else self._usual_switch)
+        sys.setswitchinterval(interval or self._usual_switch)
 
     def _look(self) -> None:
         # This thread gets its turn when another lets go of the GIL, which JAX does in every call.
         # Looking then would find the program in those calls every time, and never in its Python.
         # So sleep once more, and take the GIL back by force.
-        self._switch_eagerly(True)
-        clocks = _cpu_clocks()
-        before, start = _read(clocks), time.perf_counter()
-        earlier = stacks.positions()
-        time.sleep(_WINDOW * self._jitter.uniform(0.5, 1.5))
-        threads, after, now = stacks.copy_all(), _read(clocks), time.perf_counter()
-        seconds, self._last_look = now - self._last_look, now
+        self._switch_every(_EAGER_SWITCH)
+        clocks, earlier = _cpu_clocks(), stacks.positions()
+        before: list[float] = []
+        after: list[float] = []
+        # All built-ins, so that the program cannot move on between the sleep and the copy.
+        window = (
+            partial(before.extend, _readings(clocks)),
+            partial(time.sleep, _WINDOW * self._jitter.uniform(0.5, 1.5)),
+            partial(after.extend, _readings(clocks)),
+            partial(sys.setswitchinterval, _BRISK_SWITCH),
+        )
+        try:
+            threads = stacks.copy_all(first=window)
+        except OSError:  # a thread has ended, and its clock with it
+            threads = {}
+        now = time.perf_counter()
         # The program's own threads must not interrupt each other that often.
-        self._switch_eagerly(threading.active_count() == 1)
+        self._switch_every(_BRISK_SWITCH if threading.active_count() == 1 else None)
+        if not threads:
+            return
+        seconds, self._last_look = now - self._last_look, now
         if any(map(is_parsing, threads.values())):
             return
+        *spent, elapsed = map(sub, after, before)
+        computing = dict(zip(clocks, spent, strict=True))
         for ident, frames in threads.items():
-            if ident in before and ident in after:
-                busy = min(1.0, (after[ident] - before[ident]) / (now - start))
+            if ident in computing:
+                busy = min(1.0, computing[ident] / elapsed)
             else:
                 busy = float(earlier.get(ident) != frames[0][:2])
             if ident != threading.get_ident():
@@ -88,15 +109,17 @@ def _cpu_clocks() -> dict[int, int]:
     """Linux's clock for each thread. pthread_getcpuclockid could crash on one that has ended."""
     if sys.platform != "linux":
         return {}
-    threads = (each for each in threading.enumerate() if each.ident and each.native_id)
-    return {each.ident or 0: ~(each.native_id or 0) << 3 | 6 for each in threads}
+    clocks = {}
+    for thread in threading.enumerate():
+        if thread.ident and thread.native_id:
+            clock = ~thread.native_id << 3 | 6
+            with suppress(OSError):
+                time.clock_gettime(clock)
+                clocks[thread.ident] = clock
+    return clocks
 
 
-def _read(clocks: dict[int, int]) -> dict[int, float]:
-    readings = {}
-    for ident, clock in clocks.items():
-        try:
-            readings[ident] = time.clock_gettime(clock)
-        except OSError:
-            continue
-    return readings
+def _readings(clocks: dict[int, int]) -> Iterator[float]:
+    """Each of the clocks, and then the time, read only when they are asked for."""
+    readers: list[Any] = [partial(time.clock_gettime, clock) for clock in clocks.values()]
+    return map(call, [*readers, time.perf_counter])

@@ -12,7 +12,7 @@ import gc
 import inspect
 import sys
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import chain, compress, product, repeat, starmap
 from operator import attrgetter, call, is_, methodcaller, not_
@@ -51,8 +51,8 @@ def positions() -> dict[int, tuple[CodeType, int]]:
     return found
 
 
-def copy_all() -> dict[int, list[Frame]]:
-    """Each thread's frames, from the inside out."""
+def copy_all(first: Iterable[Callable[[], object]] = ()) -> dict[int, list[Frame]]:
+    """Each thread's frames, from the inside out, as they are when the built-ins `first` return."""
     tops: dict[int, FrameType] = {}
     frames: list[FrameType] = []
     callbacks: list[FrameType] = []
@@ -79,6 +79,7 @@ def copy_all() -> dict[int, list[Frame]]:
         partial(callback_ids.update, zip(map(id, callbacks), running, strict=True)),
         callbacks.clear,
         frames.clear,
+        first=first,
     )
 
     by_id = {key: (caller, values) for key, caller, values in rows}
@@ -131,13 +132,13 @@ def _later(view: Any) -> Iterator[Any]:
     return chain.from_iterable(map(call, [view]))
 
 
-def _at_once(tops: dict[int, FrameType], *steps: Any) -> None:
+def _at_once(tops: dict[int, FrameType], *steps: Any, first: Iterable[Any] = ()) -> None:
     """Calls the built-in `steps` while `tops` holds each thread's innermost frame."""
     was_collecting: list[bool | None] = []
     pause = partial(was_collecting.extend, map(call, (gc.isenabled, gc.disable)))
     fill: Any = partial(deque, map(tops.update, map(call, [sys._current_frames])), 0)
     resume: Iterable[Any] = compress([gc.enable], was_collecting)
-    everything: Iterable[Any] = chain([pause, fill, *steps, tops.clear], resume)
+    everything: Iterable[Any] = chain(first, [pause, fill, *steps, tops.clear], resume)
     try:
         deque(map(call, everything), 0)
     finally:
