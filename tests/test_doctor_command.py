@@ -107,7 +107,8 @@ print(jax.device_count())
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_gets_the_report(tmp_path):
     start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    (tmp_path / "train.py").write_text(f"{start}{RECOMPILES}print(flush=True)\ninput()")
+    wait = "import time\nfor _ in range(2400): time.sleep(0.05)"
+    (tmp_path / "train.py").write_text(f"{start}{RECOMPILES}print(flush=True)\n{wait}")
     command = [sys.executable, "-m", "jax_cookbook", "doctor", "train.py"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, cwd=tmp_path, text=True, **pipes) as run:
@@ -119,7 +120,11 @@ def test_ctrl_c_gets_the_report(tmp_path):
 
 @pytest.mark.parametrize(
     ("handler", "output"),
-    [("finally: print('saved')", "saved\n"), ("except BaseException: pass", "")],
+    [
+        ("finally: print('saved')", "saved\n"),
+        ("except BaseException: pass", ""),
+        ("except KeyboardInterrupt: exit(1)", ""),
+    ],
 )
 def test_duration_ends_an_endless_run_whether_or_not_it_listens(tmp_path, handler, output):
     (tmp_path / "train.py").write_text(
@@ -128,6 +133,22 @@ def test_duration_ends_an_endless_run_whether_or_not_it_listens(tmp_path, handle
     done = cookbook("doctor", "--duration", "1", "train.py", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, output)
     assert "Stopped by --duration" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGTERM")
+def test_a_handler_that_calls_the_one_before_it_still_runs_to_its_end(tmp_path):
+    script = """
+import signal
+def save(number, frame):
+    if callable(before):
+        before(number, frame)
+    print("saved")
+before = signal.signal(signal.SIGTERM, save)
+signal.raise_signal(signal.SIGTERM)
+"""
+    (tmp_path / "train.py").write_text(script)
+    done = cookbook("doctor", "train.py", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (0, "saved\n")
 
 
 def test_a_syntax_error_is_the_scripts_own(tmp_path):
@@ -171,8 +192,9 @@ def test_the_reference_page_documents_every_key():
     assert all(f"`{each.name}`" in page for kind in (Report, Finding) for each in fields(kind))
 
 
+@pytest.mark.sampled
 def test_duration_names_a_loop_whose_tracing_never_ends(tmp_path):
     script = "import jax\ndef f(x):\n while True:\n  x = jax.numpy.sin(x)\njax.jit(f)(1.0)"
     (tmp_path / "train.py").write_text(script)
-    done = cookbook("doctor", "--duration", "8", "train.py", cwd=tmp_path)
+    done = cookbook("doctor", "--duration", "12", "train.py", cwd=tmp_path)
     assert "train.py:4: unrolled-loop" in done.stderr

@@ -1,15 +1,19 @@
 """Looking at another thread neither crashes it nor changes what it does."""
 
 import gc
+import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
 
 from jax_cookbook import doctor
 from jax_cookbook.diagnosis import stacks
+from jax_cookbook.diagnosis.sampler import Sampler
+from jax_cookbook.diagnosis.watch import Watch
 
 # Each program goes on until it has been looked at often enough, however slow the machine is.
 WATCHED = """
@@ -75,6 +79,10 @@ def step():
         switch()
         assert all(gc.isenabled() == expected for _ in range(200))
 """
+AUDITED = """
+import sys
+sys.addaudithook(lambda *args: sum(range(2000)))
+"""
 PROFILING = """
 import sys
 import numpy as np
@@ -90,8 +98,8 @@ def step():
 
 @pytest.mark.parametrize(
     "set_up",
-    [COLLECTING, CLOSING, SWITCHING_THE_COLLECTOR, PROFILING],
-    ids=["collecting", "closing", "switching the collector", "profiling"],
+    [COLLECTING, CLOSING, AUDITED + CLOSING, SWITCHING_THE_COLLECTOR, PROFILING],
+    ids=["collecting", "closing", "audited", "switching the collector", "profiling"],
 )
 def test_a_program_runs_as_it_would_unwatched(tmp_path, set_up):
     (script := tmp_path / "program.py").write_text(WATCHED.format(set_up=set_up))
@@ -156,10 +164,48 @@ def test_the_collector_is_on_again_after_a_look_that_fails(monkeypatch):
     assert gc.isenabled()
 
 
+def test_sampling_ends_when_the_program_imports_tk(monkeypatch):
+    sampler = Sampler(lambda *args: None, lambda function: function)
+    sampler.start()
+    monkeypatch.setitem(sys.modules, "_tkinter", None)
+    assert sampler._finished.acquire(timeout=60)
+    assert "MPLBACKEND" in sampler.why_stopped
+
+
+def test_the_programs_own_time_out_is_not_taken_for_a_fault_of_the_doctor():
+    def time_out(number, frame):
+        raise TimeoutError
+
+    before = signal.signal(signal.SIGINT, time_out)
+    try:
+        with pytest.raises(TimeoutError):
+            Watch().guarded(signal.raise_signal)(signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="forks")
+def test_a_child_forked_while_the_sampler_reads_source_can_read_source():
+    script = """
+import linecache, os, signal, threading, time
+from jax_cookbook.diagnosis import source
+reading = threading.Event()
+linecache.getlines = lambda file: (reading.set(), time.sleep(0.5), [])[-1]
+threading.Thread(target=source._parse, args=("first.py",)).start()
+reading.wait()
+if not os.fork():
+    signal.alarm(20)
+    source._parse("second.py")
+    os._exit(0)
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
 def test_without_the_gil_nothing_is_sampled_and_the_report_says_so(monkeypatch):
     monkeypatch.setattr(sys, "_is_gil_enabled", lambda: False, raising=False)
-    monkeypatch.setattr("jax_cookbook.diagnosis.sampler.Sampler.start", lambda self: 1 / 0)
+    monkeypatch.setattr("jax_cookbook.diagnosis.stacks.copy_all", lambda **options: 1 / 0)
     with doctor(quiet=True) as report:
-        pass
+        time.sleep(0.1)
     (note,) = report.notes
     assert "PYTHON_GIL=1" in note

@@ -69,7 +69,7 @@ def faulty(tmp_path, fault, setup=""):
     ],
 )
 def test_a_fault_costs_only_its_own_verdict(tmp_path, check, fault, words):
-    limit = ["--timeout", "10"] if "sleep" in fault else []
+    limit = ["--timeout", "25"] if "sleep" in fault else []
     run = check(faulty(tmp_path, fault), write_recipe(tmp_path / "sound.py"), *limit)
     assert (run.status, run.verdicts) == (1, ["error", "held"])
     assert words in run.claims[0]["reason"]

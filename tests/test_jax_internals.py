@@ -70,7 +70,7 @@ def test_the_program_its_sources_and_its_constants_can_be_read():
 def test_a_batched_cond_is_reported_until_the_watch_stops():
     seen = []
     choose = jax.vmap(lambda x: jax.lax.cond(x > 0, jnp.sin, jnp.cos, x))
-    stop = jax_internals.watch_batched_conds(lambda *args: seen.append(args))
+    stop = jax_internals.watch_batched_conds(lambda *args: seen.append(args), lambda f: f)
     jax.make_jaxpr(choose)(X)
     stop()
     jax.make_jaxpr(choose)(np.ones(4))
@@ -133,4 +133,4 @@ def test_a_running_callback_can_be_matched_with_its_equation(primitive):
     (equation,) = program.trace(X).jaxpr.eqns
     jax.block_until_ready(program(X))
     jax.effects_barrier()
-    assert id(equation.params["callback"]) in seen
+    assert stacks.identity(equation.params["callback"]) in seen

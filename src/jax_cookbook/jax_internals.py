@@ -198,6 +198,7 @@ def _raw_frames(traceback: Any) -> tuple[tuple[CodeType, int], ...]:
 
 def watch_batched_conds(
     listener: Callable[[tuple[Any, ...], int, tuple[tuple[CodeType, int], ...]], None],
+    guarded: Callable[[Callable[..., None]], Callable[..., None]],
 ) -> Callable[[], None]:
     """Reports the branches, batch size and origin of each cond that vmap turns into a select.
 
@@ -210,11 +211,15 @@ def watch_batched_conds(
     rules: Any = batching.fancy_primitive_batchers
     rule = rules[lax.cond_p]
 
-    def watched(axis_data: Any, args: Any, dims: Any, **params: Any) -> Any:
+    @guarded
+    def report(axis_data: Any, args: Any, dims: Any, **params: Any) -> None:
         if dims[0] is not None and "branches_platforms" not in params:
             origin = _raw_frames(source_info_util.current().traceback)
             listener(params["branches"], axis_data.size, origin)
-        return rule(axis_data, args, dims, **params)
+
+    def watched(*args: Any, **params: Any) -> Any:
+        report(*args, **params)
+        return rule(*args, **params)
 
     rules[lax.cond_p] = watched
     return partial(rules.__setitem__, lax.cond_p, rule)

@@ -89,12 +89,12 @@ def printing_every_step(slow):
 
 
 @finds("host-sync", recipe="metrics-without-sync")
-def floats_after_every_tiny_step(slow):
-    step, weights = jax.jit(lambda w: (w + 1, w.min(), w.mean(), w.max())), normal(8, 8)
+def conversions_after_every_tiny_step(slow):
+    step, weights = jax.jit(descend), normal(8, 8)
     for number in for_a_while():
-        weights, least, mean, most = step(weights)
+        weights, loss = step(weights, weights)
         if slow or number % 1000 == 0:
-            float(least), float(mean), float(most)  # here
+            float(loss), loss.item(), f"{loss:.3f}", f"{loss:e}"  # here
 
 
 @finds("host-to-device", recipe="host-arrays")
@@ -113,7 +113,7 @@ def data_set_as_a_numpy_argument(slow):
         step(data, number % 2000)  # here
 
 
-@finds("host-to-device")
+@finds("host-to-device", recipe="prefetch")
 def device_put_of_many_leaves(slow):
     step, batch = jax.jit(lambda batch: batch[0].sum()), [np.ones(16, np.float32)] * 50
     once = jax.device_put(batch)

@@ -295,3 +295,17 @@ def two_uses_through_one_helper():
 
     run()
     run(ones(8))
+
+
+@healthy
+def two_lines_whose_dicts_differ_in_a_middle_key():
+    step = jax.jit(lambda batch: mlp(batch["a"], batch["z"]))
+    step(dict.fromkeys("abmyz", ones(8, 8)))
+    step(dict.fromkeys("abnyz", ones(8, 8)))
+
+
+@finds("recompile-structure", "from dict('m', ...) to dict('n', ...)")
+def a_middle_key_that_changes(slow):
+    step = jax.jit(lambda batch: mlp(batch["a"], batch["z"]))
+    for keys in ("abmyz", "abnyz" if slow else "abmyz"):
+        step(dict.fromkeys(keys, ones(8, 8)))  # here

@@ -125,6 +125,8 @@ def classify(frames: list[Frame], callees: Callees) -> Activity:
             return (
                 fallback  # an optimizer or a layer that calls asarray on what is already an array
             )
+        elif role == "transfer" and frame.f_code.co_name == "device_put":
+            return Activity("transfer", site, recipe="prefetch")
         elif role in ("fetch", "transfer", "slow call"):
             return Activity(role, site)  # type: ignore[arg-type]
         elif role == "idle":

@@ -46,7 +46,8 @@ def run_doctor(
         ending.cancel()
         raise
     except SystemExit:
-        raise
+        if not ending.is_time_up:  # Click and Typer turn the interrupt into an exit
+            raise
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt) and ending.is_time_up:
             return
@@ -105,14 +106,14 @@ class _Ending:
         atexit.register(self._at_exit)
         os._exit = self._exit_at_once  # type: ignore[assignment]
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, self._die_of)
+            signal.signal(signal.SIGTERM, self._terminate)
         if sys.platform != "win32":
             os.register_at_fork(after_in_child=partial(self._let_go, sys.getswitchinterval()))
 
     def _let_go(self, switch_interval: float) -> None:
         """A forked child is not watched, and must die at once when it is told to."""
         sys.setswitchinterval(max(switch_interval, sys.getswitchinterval()))
-        if signal.getsignal(signal.SIGTERM) == self._die_of:
+        if signal.getsignal(signal.SIGTERM) == self._terminate:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def cancel(self) -> None:
@@ -148,7 +149,12 @@ class _Ending:
         self._conclude(flush=False)
         self._exit(status)
 
-    def _die_of(self, number: int, frame: object = None) -> None:
+    def _terminate(self, number: int, frame: object) -> None:
+        # A script's handler may call the one that it replaced, where Python would have had none.
+        if signal.getsignal(number) == self._terminate:
+            self._die_of(number)
+
+    def _die_of(self, number: int) -> None:
         self._conclude()
         signal.signal(number, signal.SIG_DFL)
         os.kill(os.getpid(), number)

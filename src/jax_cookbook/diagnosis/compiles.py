@@ -61,13 +61,15 @@ class Compiles:
             "lowering": guarded(self._inspect_program),
             "compiling": guarded(self._inspect_call),
         }
-        self._listeners = guarded(self._begin), guarded(self._end), guarded(self.branches.note)
+        self._guarded, self._listeners = guarded, (guarded(self._begin), guarded(self._end))
         self._stop_watching_conds: Callable[[], None] = lambda: None
 
     def start(self) -> None:
         jax.monitoring.register_scalar_listener(self._listeners[0])
         jax.monitoring.register_event_duration_secs_listener(self._listeners[1])
-        self._stop_watching_conds = jax_internals.watch_batched_conds(self._listeners[2])
+        self._stop_watching_conds = jax_internals.watch_batched_conds(
+            self.branches.note, self._guarded
+        )
 
     def stop(self) -> list[Span]:
         """Returns the stages that were still under way, whose time so far is counted."""

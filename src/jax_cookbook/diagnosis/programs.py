@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from jax_cookbook import jax_internals
-from jax_cookbook.diagnosis import source
+from jax_cookbook.diagnosis import source, stacks
 from jax_cookbook.diagnosis.report import Finding, estimated, format_bytes, mention
 from jax_cookbook.diagnosis.source import Place, Site
 
@@ -60,7 +60,7 @@ class Programs:
             primitive = equation.primitive.name
             is_callback = primitive in jax_internals.CALLBACK_PRIMITIVES
             if is_callback and (where := source.first_own(_stack(equation, outer)) or site):
-                identity = id(equation.params.get("callback"))
+                identity = stacks.identity(equation.params.get("callback"))
                 self.callbacks[where, primitive] = Callback(where, primitive, identity, is_in_loop)
         found = list(_unrolled(entries, name)) if len(entries) >= LEAST_EQUATIONS else []
         if jax_internals.embeds_constants():

@@ -172,7 +172,8 @@ def _explain(
 def _is_drift(change: Change, is_same_line: bool) -> bool:
     """Whether a single recompilation is already a mistake, and not a second use of the function."""
     is_never_meant = "uncommitted" in (change.before, change.after) or (
-        change.before.removeprefix("weak ") == change.after.removeprefix("weak ")
+        change.cause == "dtype"
+        and change.before.removeprefix("weak ") == change.after.removeprefix("weak ")
     )
     return change.cause in ("dtype", "placement", "structure") and (is_same_line or is_never_meant)
 

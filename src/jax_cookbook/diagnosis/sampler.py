@@ -33,12 +33,14 @@ class Sampler:
         self, observe: Observer, guarded: Callable[[Callable[..., None]], Callable[..., None]]
     ) -> None:
         self._observe, self._guarded_look = guarded(observe), guarded(self._look)
-        self._last_look = 0.0
+        self._last_look, self.why_stopped = 0.0, ""
         self._usual_switch = sys.getswitchinterval()
         self._running, self._finished = threading.Lock(), threading.Lock()
         self._jitter = random.Random()  # a fixed pace could fall in step with the program's loop
 
     def start(self) -> None:
+        if not self._is_safe():
+            return
         self._running.acquire()
         self._finished.acquire()
         # Not a threading.Thread, which a script that joins all its threads would wait for.
@@ -49,12 +51,18 @@ class Sampler:
             self._running.release()
             self._finished.acquire(timeout=1)
 
+    def _is_safe(self) -> bool:
+        self.why_stopped = stacks.why_unsafe()
+        return not self.why_stopped
+
     def _run(self) -> None:
         try:
             with suppress(OSError):  # Linux would otherwise round each of our waits up by 50 µs
                 Path(f"/proc/{threading.get_native_id()}/timerslack_ns").write_text("1")
             self._last_look = time.perf_counter()
             while not self._running.acquire(timeout=_INTERVAL * self._jitter.uniform(0.5, 1.5)):
+                if not self._is_safe():
+                    break
                 self._guarded_look()
         finally:
             self._switch_every(None)

@@ -175,7 +175,7 @@ def _change(name: str, old: Array | Static | Node, new: Array | Static | Node) -
             return _static_change(
                 f"a static field of {name}", *_differing(old.metadata, new.metadata)
             )
-    return Change("structure", name, _outline(old), _outline(new))
+    return Change("structure", name, _outline(old, new), _outline(new, old))
 
 
 def _differing(old: Any, new: Any) -> tuple[Any, Any]:
@@ -210,11 +210,14 @@ def _show(value: object) -> str:
     return _brief.repr(value)
 
 
-def _outline(entry: Array | Static | Node) -> str:
+def _outline(entry: Array | Static | Node, other: Array | Static | Node) -> str:
+    """A long list of keys is cut down to the first that `other` lacks."""
     if not isinstance(entry, Node):
         return str(entry) if isinstance(entry, Array) else _show(entry.value)
     kind, *keys = entry.layout
     if kind == "None" or kind in ("list", "tuple"):
         return kind + f" of {len(keys)}" * (kind != "None")
-    names = [key.strip("[].") for key in keys]
-    return f"{kind}({', '.join(names if len(names) < 5 else [*names[:2], '...', names[-1]])})"
+    if len(keys) >= 5:
+        shared = set(other.layout) if isinstance(other, Node) else set()
+        keys = [*([key for key in keys if key not in shared] or keys)[:3], "..."]
+    return f"{kind}({', '.join(key.strip('[].') or key for key in keys)})"

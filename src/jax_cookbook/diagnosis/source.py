@@ -36,6 +36,11 @@ _LIBRARIES = (sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parents[
 _parsing = threading.RLock()
 _own_folders: list[str] = []
 
+if sys.platform != "win32":  # or a child could inherit the lock from a thread that it lacks
+    os.register_at_fork(
+        before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release
+    )
+
 
 class Site(NamedTuple):
     file: str

@@ -4,10 +4,12 @@ A frame of a running thread is not safe to hold. On Python 3.11, reading one can
 collection, whose callbacks (JAX has one) let that thread run and free the frame under the reader.
 On any version, a held frame keeps its variables alive, so a file would close late.
 
-So frames are touched only by built-in iterators, with the collector off. Python changes threads
-between bytecodes, and these run none: a lambda or a comprehension among them would undo that.
+So frames are touched only by built-in iterators, with 3.11's collector off. Python changes threads
+between bytecodes, and these run none: a lambda or a comprehension among them would undo that. So
+would `id` and `frame.f_code`, which call the program's audit hooks. filelock installs one.
 """
 
+import ctypes
 import gc
 import inspect
 import sys
@@ -22,10 +24,14 @@ from typing import Any, NamedTuple
 from jax_cookbook import jax_internals
 
 _USERS_OF_LOCALS = {"dir", "eval", "exec", "locals", "vars"}
+_code_of = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(
+    ("PyFrame_GetCode", ctypes.pythonapi)
+)
+identity = object.__hash__
 
 
 class Frame(NamedTuple):
-    """`callback` is the id of the callback that the frame runs for JAX, or 0."""
+    """`callback` is the `identity` of the callback that the frame runs for JAX, or 0."""
 
     f_code: CodeType
     f_lasti: int
@@ -34,11 +40,13 @@ class Frame(NamedTuple):
 
 
 def why_unsafe() -> str:
-    """Why stacks cannot be copied on this Python, or nothing."""
+    """Why no thread may watch this program, or nothing."""
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         return "without the GIL, a look at another thread can crash Python; set PYTHON_GIL=1"
     if sys.version_info < (3, 11, 2):  # cpython#99729 and cpython#99110
         return "before Python 3.11.2, a look at another thread can crash it"
+    if "_tkinter" in sys.modules:  # any thread may start the collection that frees a widget
+        return "Tk aborts if another thread frees its objects; for Matplotlib, set MPLBACKEND=agg"
     return ""
 
 
@@ -46,7 +54,8 @@ def positions() -> dict[int, tuple[CodeType, int]]:
     """The code and instruction that each thread is at."""
     tops: dict[int, FrameType] = {}
     found: dict[int, tuple[CodeType, int]] = {}
-    places = map(attrgetter("f_code", "f_lasti"), _later(tops.values))
+    offsets = map(attrgetter("f_lasti"), _later(tops.values))
+    places = zip(map(_code_of, _later(tops.values)), offsets, strict=True)
     _at_once(tops, partial(found.update, zip(_later(tops.keys), places, strict=True)))
     return found
 
@@ -61,22 +70,24 @@ def copy_all(first: Iterable[Callable[[], object]] = ()) -> dict[int, list[Frame
     callback_ids: dict[int, int] = {}
 
     callers = attrgetter("f_back")
-    fields = map(attrgetter("f_code", "f_lasti", "f_globals"), frames)
-    names = map(attrgetter("f_code.co_name"), frames)
+    offsets, scopes = (map(attrgetter(name), frames) for name in ("f_lasti", "f_globals"))
+    fields = zip(map(_code_of, frames), offsets, scopes, strict=True)
+    names = map(attrgetter("co_name"), map(_code_of, frames))
     is_callback = map(jax_internals.CALLBACK_IMPLEMENTATIONS.__contains__, names)
     variables = map(attrgetter("f_locals"), callbacks)
-    running = map(id, map(methodcaller("get", jax_internals.CALLBACK_VARIABLE), variables))
+    running = map(identity, map(methodcaller("get", jax_internals.CALLBACK_VARIABLE), variables))
     _at_once(
         tops,
         partial(frames.extend, _later(tops.values)),
-        partial(top_ids.update, zip(_later(tops.keys), map(id, frames), strict=True)),
+        partial(top_ids.update, zip(_later(tops.keys), map(identity, frames), strict=True)),
         # The list grows as it is read, until it holds every caller.
         partial(frames.extend, filter(None, map(callers, frames))),
         partial(
-            rows.extend, zip(map(id, frames), map(id, map(callers, frames)), fields, strict=True)
+            rows.extend,
+            zip(map(identity, frames), map(identity, map(callers, frames)), fields, strict=True),
         ),
         partial(callbacks.extend, compress(frames, is_callback)),
-        partial(callback_ids.update, zip(map(id, callbacks), running, strict=True)),
+        partial(callback_ids.update, zip(map(identity, callbacks), running, strict=True)),
         callbacks.clear,
         frames.clear,
         first=first,
@@ -105,7 +116,7 @@ def types_in(code: CodeType, names: Collection[str]) -> set[type]:
     values: list[object] = []
     types: set[type] = set()
 
-    is_wanted = map(partial(is_, code), map(attrgetter("f_code"), _later(tops.values)))
+    is_wanted = map(partial(is_, code), map(_code_of, _later(tops.values)))
     untraced = compress(frames, map(not_, map(attrgetter("f_trace"), frames)))
     getters = [methodcaller("get", name) for name in names]
     pairs = chain.from_iterable(map(product, [getters], [scopes]))
@@ -135,7 +146,9 @@ def _later(view: Any) -> Iterator[Any]:
 def _at_once(tops: dict[int, FrameType], *steps: Any, first: Iterable[Any] = ()) -> None:
     """Calls the built-in `steps` while `tops` holds each thread's innermost frame."""
     was_collecting: list[bool | None] = []
-    pause = partial(was_collecting.extend, map(call, (gc.isenabled, gc.disable)))
+    # Later versions collect only between bytecodes.
+    switches: Any = (gc.isenabled, gc.disable) if sys.version_info < (3, 12) else ()
+    pause = partial(was_collecting.extend, map(call, switches))
     fill: Any = partial(deque, map(tops.update, map(call, [sys._current_frames])), 0)
     resume: Iterable[Any] = compress([gc.enable], was_collecting)
     everything: Iterable[Any] = chain(first, [pause, fill, *steps, tops.clear], resume)

@@ -1,7 +1,9 @@
 """One spell of watching a program: joins the listeners and the sampler, and makes the report."""
 
+import signal
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,7 +29,6 @@ class Watch:
         self._folder = Path.cwd()
         self._thread = threading.get_ident()
         self._sampler = Sampler(self._observe, self.guarded)
-        self._why_unsampled = ""
         self._last_seen: dict[Site, float] = {}
         self._held: dict[int, tuple[int, tuple[Site | None, Activity, float, float] | None]] = {}
         self.faults: dict[str, None] = {}
@@ -37,6 +38,8 @@ class Watch:
             try:
                 function(*args, **kwargs)
             except Exception as error:  # the watched program must go on, whatever this was
+                if _is_from_a_signal_handler(error):
+                    raise
                 if len(self.faults) < 3:
                     self.faults[f"{type(error).__name__}: {error}"[:200]] = None
 
@@ -53,8 +56,7 @@ class Watch:
         self._classify, self._loops = classify, HotLoops()
         self.compiles = Compiles(self.guarded)
         self._attached = time.perf_counter()
-        self._why_unsampled = stacks.why_unsafe()
-        if sample and not self._why_unsampled:
+        if sample:
             self._sampler.start()
         self.compiles.start()
 
@@ -94,8 +96,8 @@ class Watch:
             self.guarded(self._conclude)(report, self.compiles)
         elif not self.faults:
             report.notes.append("JAX was not imported in this process.")
-        if self._why_unsampled:
-            report.notes.append(f"Only compilations were watched: {self._why_unsampled}.")
+        if why := self._sampler.why_stopped:
+            report.notes.append(f"Sampling was given up, so slow loops may be missed: {why}.")
         report.notes += [
             f"The doctor had a fault of its own, so findings may be missing: {fault}"
             for fault in self.faults
@@ -125,3 +127,9 @@ class Watch:
         found += self._loops.callback_findings(callbacks, warm)
         found.sort(key=lambda each: -(each.seconds or 0))
         report.findings = [relative_to(self._folder, each) for each in found]
+
+
+def _is_from_a_signal_handler(error: Exception) -> bool:
+    """Such as the program's own time-out, which can strike anywhere."""
+    handlers = {getattr(signal.getsignal(each), "__code__", None) for each in signal.Signals}
+    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
