@@ -59,7 +59,8 @@ from jax_cookbook import (
 
 def variants() -> Variants:
     normal = normal_arrays()
-    rows = by_backend(256, 4096)
+    # The loader must be the bottleneck on a slow CPU too.
+    rows = by_backend(64, 4096)
     weights, stored = normal(256, 256, scale=0.05), np.asarray(normal(24, rows, 256))
 
     def training(source: Callable, latency: float) -> Variant:
