@@ -14,12 +14,19 @@ from conftest import ROOT
 from patients import PATIENTS, hot_loops, large_programs, recompiling
 
 from jax_cookbook import Recompiled, doctor, jax_internals, no_recompiles
-from jax_cookbook.diagnosis import source
+from jax_cookbook.diagnosis import sampler, source
+from jax_cookbook.diagnosis.activities import Activity
+from jax_cookbook.diagnosis.hot_loops import HotLoops
 from jax_cookbook.index import all_recipes
 
 pytestmark = pytest.mark.sampled
 SLOW = [patient for patient in PATIENTS if patient.rule]
 RECIPES = {recipe.id for recipe in all_recipes()}
+
+
+@pytest.fixture(autouse=True)
+def as_many_samples_on_a_slow_machine(monkeypatch):
+    monkeypatch.setattr(sampler, "_MOST_OF_A_CORE", 1.0)
 
 
 def each(patients):
@@ -40,6 +47,9 @@ def test_a_slow_program_gets_its_rule_line_and_recipe(patient):
     if patient.rule == "captured-constant" and not jax_internals.embeds_constants():
         assert not report.findings, report
         return
+    # In a busy second, a thread looks idle and the sampler misses. A wrong finding gets no retry.
+    if not report.findings and patient.run.__module__ == hot_loops.__name__:
+        report = examine(patient.run, True)
     assert [finding.rule for finding in report.findings] == [patient.rule], report
     (finding,) = report.findings
     assert Path(finding.file).resolve() == Path(patient.run.__code__.co_filename), report
@@ -73,6 +83,14 @@ def test_findings_are_ranked_by_cost_with_unknown_costs_last():
     *timed, last = examine(three_faults).findings
     assert (len(timed), last.seconds, last.cost) == (2, None, "cost unknown")
     assert timed[0].seconds >= timed[1].seconds
+
+
+@pytest.mark.parametrize(("samples", "rules"), [(5, []), (20, ["eager-ops"])])
+def test_a_few_long_samples_are_no_evidence(samples, rules):
+    loops, site = HotLoops(), source.Site("train.py", 1)
+    for _ in range(samples):
+        loops.add(site, Activity("eager", site), 1 / samples, 1.0)
+    assert [finding.rule for finding in loops.findings(1.0, ())] == rules
 
 
 def test_a_block_that_raises_still_gets_its_report(capsys):

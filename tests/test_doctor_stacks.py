@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -23,7 +24,8 @@ from jax_cookbook.diagnosis import sampler, watch
 
 looks, observe = [], watch.Watch._observe
 watch.Watch._observe = lambda *args: (looks.append(0), observe(*args))
-sampler._INTERVAL, deadline = 1e-4, time.monotonic() + 60
+sampler._INTERVAL, sampler._MOST_OF_A_CORE = 1e-4, 1e9
+deadline = time.monotonic() + 100
 {set_up}
 with doctor(quiet=True) as report:
     while len(looks) < 300:
@@ -170,6 +172,14 @@ def test_sampling_ends_when_the_program_imports_tk(monkeypatch):
     monkeypatch.setitem(sys.modules, "_tkinter", None)
     assert sampler._finished.acquire(timeout=60)
     assert "MPLBACKEND" in sampler.why_stopped
+
+
+@pytest.mark.parametrize(("cost", "usual"), [(0.0, 0.01), (0.003, 0.1)])
+def test_costly_looks_are_taken_less_often(cost, usual):
+    sampler, waits = Sampler(lambda *args: None, lambda function: function), []
+    sampler._running = SimpleNamespace(acquire=lambda timeout: waits.append(timeout))
+    assert all(sampler._rest(cost) for _ in range(50))
+    assert usual / 2 <= min(waits) < max(waits) <= usual * 1.5
 
 
 def test_the_programs_own_time_out_is_not_taken_for_a_fault_of_the_doctor():

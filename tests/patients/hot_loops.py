@@ -90,9 +90,9 @@ def printing_every_step(slow):
 
 @finds("host-sync", recipe="metrics-without-sync")
 def conversions_after_every_tiny_step(slow):
-    step, weights = jax.jit(descend), normal(8, 8)
-    for number in for_a_while():
-        weights, loss = step(weights, weights)
+    step, loss = jax.jit(lambda loss: 0.9 * loss + 1), normal(1)[0]
+    for number in for_a_while(2):
+        loss = step(loss)
         if slow or number % 1000 == 0:
             float(loss), loss.item(), f"{loss:.3f}", f"{loss:e}"  # here
 

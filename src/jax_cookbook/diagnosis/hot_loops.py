@@ -10,7 +10,7 @@ from jax_cookbook.diagnosis.report import Finding, estimated, mention
 from jax_cookbook.diagnosis.source import Site
 
 # docs/doctor/rules/ gives the reason for each.
-LEAST_SECONDS = 0.1
+LEAST_SECONDS, LEAST_SAMPLES = 0.1, 8
 LEAST_SECONDS_WITHOUT_LOOP = 1.0
 LEAST_SHARE_OF_LOOP = 0.3
 # Several faults in one loop hide each other.
@@ -42,6 +42,12 @@ class HotLoops:
         default_factory=lambda: defaultdict(_seconds)
     )
     importing: float = 0.0
+    samples: int = 0
+
+    @property
+    def _noise(self) -> float:
+        each = sum(self.elapsed.values()) / max(self.samples, 1)
+        return max(LEAST_SECONDS, LEAST_SAMPLES * each)
 
     def add(self, loop: Site | None, activity: Activity, seconds: float, busy: float) -> None:
         if activity.kind == "import":
@@ -49,6 +55,7 @@ class HotLoops:
             return
         if activity.kind != "callback":  # it runs beside a thread that is waiting for it
             self.elapsed[loop] += seconds
+            self.samples += 1
         if activity.kind in ("fetch", "transfer"):
             # A wait is lost only as far as Python had work of its own to do meanwhile.
             busy = 1.0 if busy >= 0.5 else busy / (1 - busy)
@@ -58,7 +65,7 @@ class HotLoops:
     def findings(self, warm_seconds: float, explained: Collection[Site]) -> Iterator[Finding]:
         """Leaves out the `explained` lines, whose Python time belongs to their recompiling."""
         for loop, spent in self.spent.items():
-            least = LEAST_SECONDS if loop else LEAST_SECONDS_WITHOUT_LOOP
+            least = max(self._noise, 0 if loop else LEAST_SECONDS_WITHOUT_LOOP)
             whole = self.elapsed[loop] if loop else max(self.elapsed[loop], warm_seconds)
             is_mostly_faults = (
                 sum(s for a, s in spent.items() if a.kind in _RULES) >= MOSTLY_FAULTS * whole
@@ -94,7 +101,7 @@ class HotLoops:
             weights[each] += (unknown or 1e-9) / len(prints)
         for each, weight in weights.items():
             seconds = total * weight / sum(weights.values())
-            if seconds >= max(LEAST_SECONDS, LEAST_SHARE_OF_RUN * warm_seconds):
+            if seconds >= max(self._noise, LEAST_SHARE_OF_RUN * warm_seconds):
                 when = "step of a compiled loop" if each.is_in_loop else "call of a jitted function"
                 name = each.primitive.replace("debug_", "debug.")
                 recipe = "custom-call" if name == "pure_callback" else "metrics-without-sync"

@@ -1,10 +1,11 @@
-"""Looks at every thread's stack about a hundred times a second."""
+"""Looks at every thread's stack up to a hundred times a second."""
 
 import _thread
 import random
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -17,6 +18,8 @@ from jax_cookbook.diagnosis.source import is_parsing
 
 _INTERVAL = 0.01
 _WINDOW = 0.0003
+# A look costs more on a slow machine, or with many threads, and is then taken less often.
+_MOST_OF_A_CORE = 0.03
 # Python's switch interval while the GIL is taken by force, and the rest of the time. That must be
 # longer, or the sampler would get nowhere beside a program whose calls hold the GIL for long.
 _EAGER_SWITCH, _BRISK_SWITCH = 2e-6, 237e-6
@@ -60,13 +63,20 @@ class Sampler:
             with suppress(OSError):  # Linux would otherwise round each of our waits up by 50 µs
                 Path(f"/proc/{threading.get_native_id()}/timerslack_ns").write_text("1")
             self._last_look = time.perf_counter()
-            while not self._running.acquire(timeout=_INTERVAL * self._jitter.uniform(0.5, 1.5)):
-                if not self._is_safe():
-                    break
+            # The least of a few, since a look that meets new code also reads its source.
+            costs = deque([0.0], maxlen=3)
+            while self._rest(min(costs)) and self._is_safe():
+                start = time.thread_time()
                 self._guarded_look()
+                costs.append(time.thread_time() - start)
         finally:
             self._switch_every(None)
             self._finished.release()
+
+    def _rest(self, cost: float) -> bool:
+        """Waits until the next look is due, and says whether one is still wanted."""
+        interval = max(_INTERVAL, cost / _MOST_OF_A_CORE)
+        return not self._running.acquire(timeout=interval * self._jitter.uniform(0.5, 1.5))
 
     def _switch_every(self, interval: float | None) -> None:
         """With None, as often as the program would."""
