@@ -8,7 +8,6 @@ import ast
 import inspect
 import runpy
 import sys
-import threading
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -21,15 +20,21 @@ INPUTS = Path(__file__).parents[1] / "src/jax_cookbook/inputs.py"
 called = set()
 
 
-def note_call(frame, event, argument):
-    if frame.f_code.co_filename == "copied":
-        called.add(frame.f_code.co_name)
+class NoteCalls(ast.NodeTransformer):
+    """A trace function would do, but it slows JAX's own Python severalfold."""
+
+    def visit_FunctionDef(self, node):
+        node.body.insert(bool(ast.get_docstring(node)), ast.parse(f"note({node.name!r})").body[0])
+        return self.generic_visit(node)
+
+    def visit_Lambda(self, node):
+        note = ast.parse("note('<lambda>')", mode="eval").body
+        node.body = ast.copy_location(ast.BoolOp(ast.Or(), [note, node.body]), node)
+        return self.generic_visit(node)
 
 
-sys.settrace(note_call)
-threading.settrace(note_call)
-copied = {"__name__": "__main__"}
-exec(compile(sys.stdin.read(), "copied", "exec"), copied)
+copied = {"__name__": "__main__", "note": called.add}
+exec(compile(NoteCalls().visit(ast.parse(sys.stdin.read())), "copied", "exec"), copied)
 
 rest = ast.parse(Path(sys.argv[1]).read_text().split("# --8<-- [end:code]")[1])
 (harness,) = [node for node in rest.body if getattr(node, "module", "") == "jax_cookbook"]

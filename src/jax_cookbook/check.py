@@ -43,10 +43,11 @@ def run_check(
     pending = [recipe for recipe in recipes if not (earlier and _reuse(recipe, earlier, results))]
     reporter = reporter_for_output()
     reporter.warn(unused_warning(find_accelerator(), results.environment.backend, os.environ))
+    has_accelerator = results.environment.backend != "cpu"
     with _one_interrupt() as stop_listening:
         with (
             suppress(KeyboardInterrupt),
-            closing(Nursery(timeout, results.environment.backend != "cpu")) as nursery,
+            closing(Nursery(timeout, has_accelerator, keeps_spare=len(pending) > 2)) as nursery,
             reporter.running(results, len(pending)),
         ):
             by_id = {recipe.id: recipe for recipe in pending}

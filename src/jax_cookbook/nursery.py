@@ -16,9 +16,13 @@ class Nursery:
         timeout: Seconds that a worker may take over one request.
         has_accelerator: A worker takes most of a GPU's memory and all of a TPU, so each one that
             may use the device ends the one before it.
+        keeps_spare: For a recipe or two, the spare would most often be started for nothing.
     """
 
-    def __init__(self, timeout: float, has_accelerator: bool = False) -> None:
+    def __init__(
+        self, timeout: float, has_accelerator: bool = False, keeps_spare: bool = True
+    ) -> None:
+        self._keeps_spare = keeps_spare
         self._has_accelerator = has_accelerator
         self._on_device: Worker | None = None
         self._timeout = timeout
@@ -32,7 +36,7 @@ class Nursery:
         with self._lock:
             if self._is_closed:
                 raise WorkerFailure("the check was stopped")
-            if needs == _PLAIN:
+            if needs == _PLAIN and self._keeps_spare:
                 worker, self._spare = self._spare or self._start(needs), self._start(needs)
             else:
                 worker = self._start(needs)
