@@ -71,8 +71,9 @@ def variants() -> Variants:
     rng = np.random.default_rng(0)
     shapes = {"hidden": (64, 64), "out": (64, 10)}
     params = jax.device_put({k: rng.standard_normal(s, np.float32) / 8 for k, s in shapes.items()})
+    # With a much smaller batch, dispatch is the whole step, and there is nothing to overlap.
     batches = [
-        (rng.random((32, 64), np.float32), rng.integers(10, size=32, dtype=np.int32))
+        (rng.random((128, 64), np.float32), rng.integers(10, size=128, dtype=np.int32))
         for _ in range(100)
     ]
     args = ((params, optimizer.init(params)), batches)
