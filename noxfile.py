@@ -1,4 +1,4 @@
-"""The project's jobs. Each runs in an environment of its own, on the Python that runs nox."""
+"""Defines the project's jobs. Each has its own environment, on the Python that runs nox."""
 
 import json
 import os
@@ -19,10 +19,24 @@ JAX_LINES = {
     "0.12": ("0.12.1", "0.12.12"),
 }
 
-accelerators = runpy.run_path(str(Path(__file__).parent / "src/jax_cookbook/accelerators.py"))
+# The tests whose outcome depends on the version of JAX or of Python.
+VERSION_DEPENDENT = [
+    "tests/book/test_examples.py",
+    "tests/diagnosis",
+    "tests/measure",
+    "tests/runner/test_peers.py",
+    "tests/spec",
+    "tests/xla",
+]
+EVERYDAY = "not realtime and not recipe_code"
+
+accelerators = runpy.run_path(
+    str(Path(__file__).parent / "src/jax_cookbook/_system/accelerators.py")
+)
 
 
 def choose_build() -> str:
+    """Returns the build of JAX that COOKBOOK_JAX names, or else the one that fits the machine."""
     if chosen := os.environ.get("COOKBOOK_JAX"):
         if chosen not in BUILDS:
             print(f"error: COOKBOOK_JAX is {chosen!r}; use {', '.join(BUILDS)}", file=sys.stderr)
@@ -41,14 +55,25 @@ nox.options.reuse_venv = "yes"
 nox.options.envdir = f".nox/{sys.version_info.major}.{sys.version_info.minor}-{BUILD}"
 
 
-def install(session: nox.Session, *groups: str, build: str = "cpu") -> None:
+def install(session: nox.Session, *groups: str, build: str = "cpu", pinned: bool = True) -> None:
+    """Installs the package, a build of JAX and some dependency groups."""
+    # Every worker and many tests are new processes, which start several times faster with bytecode.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
+    pins = ["--constraint", "constraints.txt"] if pinned else []
     tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), *groups)
-    session.install("--constraint", "constraints.txt", "--editable", ".", f"jax[{build}]", *tools)
+    session.install(*pins, "--editable", ".", f"jax[{build}]", *tools)
+
+
+def run_in_parallel(session: nox.Session, markers: str, *args: str) -> None:
+    """Runs the tests that match an expression of markers, on up to four cores."""
+    parallel = ("--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal")
+    session.run("pytest", "-m", markers, *parallel, *args)
 
 
 def run_harness(
     session: nox.Session, module: str, *args: str, python: str = "python", may_fail: bool = False
 ) -> None:
+    """Runs one of the package's modules as a program, and lets it finish after Ctrl-C."""
     session.run(
         python,
         "-m",
@@ -63,7 +88,7 @@ def run_harness(
 
 
 def build_on_top_of(session: nox.Session, own_python: str) -> str:
-    """An environment that sees all the reader's packages, and holds only those that they lack."""
+    """Makes an environment that sees the user's packages and adds only the missing ones."""
     if not (python := shutil.which(own_python)):
         session.error(f"COOKBOOK_PYTHON is {own_python!r}, which is not a program")
     folder = Path(session.create_tmp()).resolve()
@@ -132,36 +157,64 @@ def versions(session: nox.Session, line: str) -> None:
 @nox.session(reuse_venv=False)
 def newest(session: nox.Session) -> None:
     """Check the claims on the latest releases of JAX and its libraries, with nothing pinned."""
-    session.install("--editable", ".", f"jax[{BUILD}]")
+    install(session, build=BUILD, pinned=False)
     session.env["COOKBOOK_CHECK_COMMAND"] = "nox -s newest --"
     run_harness(session, "jax_cookbook", "check", *session.posargs)
 
 
 @nox.session
 def record(session: nox.Session) -> None:
-    """Add a results file to the recorded runs: nox -s record -- FILE.json"""
+    """Merge a results file into the recorded runs: nox -s record -- FILE.json [--replace]"""
     install(session)
     session.run("python", "-m", "jax_cookbook.site.record", *session.posargs)
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests. Arguments go to pytest."""
+    """Run the tests, except those that have a session of their own. Arguments go to pytest."""
     install(session, "test")
     if session.posargs:
         session.run("pytest", *session.posargs)
-        return
-    session.run("pytest", "-m", "not sampled", "--numprocesses=auto", "--maxprocesses=4")
-    session.run("pytest", "-m", "sampled")
+    else:
+        run_in_parallel(session, EVERYDAY)
+
+
+@nox.session
+def compat(session: nox.Session) -> None:
+    """Run only the tests that depend on the version of Python or JAX. Use another Python."""
+    install(session, "test")
+    run_in_parallel(session, EVERYDAY, *VERSION_DEPENDENT, *session.posargs)
+
+
+@nox.session(reuse_venv=False)
+def internals(session: nox.Session) -> None:
+    """Run the tests of JAX's internals, and of all that uses them, on the latest releases."""
+    install(session, "test", pinned=False)
+    run_in_parallel(session, EVERYDAY, *VERSION_DEPENDENT, *session.posargs)
+
+
+@nox.session
+def recipe_code(session: nox.Session) -> None:
+    """Run each recipe's code as a user would copy it, without this package."""
+    install(session, "test")
+    run_in_parallel(session, "recipe_code", *session.posargs)
+
+
+@nox.session
+def realtime(session: nox.Session) -> None:
+    """Test the doctor with its real sampler and clock. It needs an idle machine."""
+    install(session, "test")
+    session.run("pytest", "-m", "realtime", *session.posargs)
 
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Check style and types, and the workflows if actionlint is installed."""
+    """Check style, types and imports, and the workflows if actionlint is installed."""
     install(session, "lint")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
+    session.run("lint-imports", "--no-logo")
     if shutil.which("actionlint"):
         session.run("actionlint", external=True)
     else:
@@ -170,11 +223,16 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def docs(session: nox.Session) -> None:
-    """Check the claims, then build site/. With `-- serve`, measure what changed and preview."""
-    serving = session.posargs[:1] == ["serve"]
+    """Check the claims, then build site/. `--recorded` uses runs/ instead; `serve` previews."""
+    arguments = [each for each in session.posargs if each != "--recorded"]
+    serving = arguments[:1] == ["serve"]
     install(session, "docs", build=BUILD)
-    run_harness(session, "jax_cookbook.site", *(["--changed"] if serving else []))
-    arguments = session.posargs if serving else ["build", *session.posargs]
+    if "--recorded" in session.posargs:
+        run_harness(session, "jax_cookbook.site", "--recorded")
+    else:
+        run_harness(session, "jax_cookbook.site", *(["--changed"] if serving else []))
+    if not serving:
+        arguments.insert(0, "build")
     # A preview rebuilds on every save, and the notebooks take minutes.
     env = {"NO_MKDOCS_2_WARNING": "1", "COOKBOOK_RUN_NOTEBOOKS": str(not serving).lower()}
     session.run("mkdocs", *arguments, env=env)

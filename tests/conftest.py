@@ -2,9 +2,12 @@ import json
 import subprocess
 import sys
 import textwrap
+import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -27,7 +30,7 @@ import jax
 import numpy as np
 
 from jax_cookbook import *
-from jax_cookbook import timing
+from jax_cookbook._measure import timing
 
 now = 0.0
 timing.clock = lambda: now
@@ -89,6 +92,7 @@ def assert_refused(done, *words):
 class Checked:
     status: int
     output: str
+    errors: str
     results: dict
 
     @property
@@ -100,20 +104,61 @@ class Checked:
         return [claim["verdict"] for claim in self.claims]
 
 
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@cache
+def _environment():
+    from jax_cookbook._runner.environment import find_environment
+
+    return find_environment()
+
+
 @pytest.fixture
-def check(tmp_path):
-    def run(*args, **options):
-        done = cookbook("check", *args, "--json", tmp_path / "out.json", cwd=tmp_path, **options)
-        assert "Traceback" not in done.stderr, done.stderr
-        return Checked(
-            done.returncode, done.stdout, json.loads((tmp_path / "out.json").read_text())
-        )
+def run_here(monkeypatch, capfd):
+    """Runs a command's Typer app in this process, which saves two Python start-ups each time."""
+    from jax_cookbook._runner.command_line import run_app
+
+    monkeypatch.setattr("jax_cookbook._runner.check.find_environment", lambda **_: _environment())
+
+    def run(app, *args, cwd):
+        monkeypatch.chdir(cwd)
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as exit:
+            run_app(app, "command", list(map(str, args)))
+        return subprocess.CompletedProcess(args, exit.value.code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def check(tmp_path, run_here):
+    """Runs `check` with real workers. With `env`, the parent is a process of its own too."""
+    from jax_cookbook.cli import app
+
+    def run(*args, env=None):
+        args = ("check", *args, "--json", tmp_path / "out.json")
+        done = cookbook(*args, cwd=tmp_path, env=env) if env else run_here(app, *args, cwd=tmp_path)
+        assert "Traceback" not in done.stderr or "--verbose" in args, done.stderr
+        results = json.loads((tmp_path / "out.json").read_text())
+        return Checked(done.returncode, done.stdout, done.stderr, results)
 
     return run
 
 
 def claim_result(**fields):
-    from jax_cookbook.results import ClaimResult
+    from jax_cookbook._results.schema import ClaimResult
 
     defaults = {
         "recipe": "demo",
@@ -135,7 +180,7 @@ def claim_result(**fields):
 
 
 def results_of(*claims, **fields):
-    from jax_cookbook.results import Environment, RecipeResult, Results
+    from jax_cookbook._results.schema import Environment, RecipeResult, Results
 
     recipes = [
         RecipeResult(id=name, chapter="jit", title="Demo", source_hash="0", seconds=1.0)

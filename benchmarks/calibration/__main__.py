@@ -17,8 +17,8 @@ from benchmarks.calibration.scoring import Trial, score
 from benchmarks.calibration.trials import known_ratio_trials, unlike_trials
 from benchmarks.calibration.with_pyperf import PyperfResult, compare_with_pyperf
 from benchmarks.calibration.workloads import WORKLOADS
-from jax_cookbook.environment import find_environment
-from jax_cookbook.wording import markdown_table
+from jax_cookbook._results.formatting import markdown_table
+from jax_cookbook._runner.environment import find_environment
 
 _FULL = 200
 _UNLIKE_SHARE = 0.1

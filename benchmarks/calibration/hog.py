@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from jax_cookbook.machine import allowed_cpus
+from jax_cookbook._system.cpu import allowed_cpus
 
 SPELL_SECONDS = (0.1, 1.0)
 

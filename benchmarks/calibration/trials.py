@@ -12,13 +12,13 @@ from pathlib import Path
 from benchmarks.calibration.scoring import Trial
 from benchmarks.calibration.workloads import WORKLOADS
 from jax_cookbook import compare
-from jax_cookbook.index import read_recipe
-from jax_cookbook.needs import TIMEOUT, ProcessNeeds
-from jax_cookbook.nursery import Nursery
-from jax_cookbook.results import ClaimResult
-from jax_cookbook.runner import check_recipe
-from jax_cookbook.sampling import STEADY
-from jax_cookbook.schedule import run_alone
+from jax_cookbook._results.schema import ClaimResult
+from jax_cookbook._runner.pool import WorkerPool
+from jax_cookbook._runner.recipe_check import check_recipe
+from jax_cookbook._runner.scheduler import run_alone
+from jax_cookbook._spec.process_config import TIMEOUT, ProcessConfig
+from jax_cookbook._spec.recipes import read_recipe
+from jax_cookbook._stats.sampling import STEADY
 
 _UNLIKE_ROWS = (8, 256)
 _PILOT_PROCESSES = 3
@@ -76,12 +76,12 @@ def _unlike_trials(rows: int, count: int) -> Iterator[Trial]:
 def _check(rows: int, floor: float | None, times: int) -> list[tuple[ClaimResult, float]]:
     env = (("CALIBRATION_ROWS", str(rows)), ("CALIBRATION_FLOOR", str(floor or "")))
     recipe = read_recipe(Path(__file__).with_name("unlike_pair.py"))
-    recipe = replace(recipe, needs=ProcessNeeds(env=env))
+    recipe = replace(recipe, process=ProcessConfig(env=env))
     checks = []
-    with closing(Nursery(TIMEOUT)) as nursery:
+    with closing(WorkerPool(TIMEOUT)) as pool:
         for _ in range(times):
             start = time.perf_counter()
-            (claim,) = run_alone(check_recipe(recipe, "standard", nursery)).claims
+            (claim,) = run_alone(check_recipe(recipe, "standard", pool)).claims
             if claim.verdict == "error":
                 raise RuntimeError(claim.reason)
             checks.append((claim, time.perf_counter() - start))

@@ -8,7 +8,7 @@ from functools import cache, partial
 import jax
 import jax.numpy as jnp
 
-from jax_cookbook.units import format_factor, format_value
+from jax_cookbook._text import format_factor, format_value
 
 _DISPATCH_SECONDS = 1e-5
 

@@ -9,9 +9,11 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from benchmarks.doctor_overhead import healthy_loop
-from jax_cookbook import doctor, stats, wording
-from jax_cookbook.environment import find_environment
-from jax_cookbook.units import format_value
+from jax_cookbook import doctor
+from jax_cookbook._results import formatting
+from jax_cookbook._runner.environment import find_environment
+from jax_cookbook._stats import intervals
+from jax_cookbook._text import format_value
 
 MOST_OVERHEAD = 0.10
 MOST_GROWTH = 2_000_000
@@ -50,7 +52,7 @@ def main() -> None:
         order = random.sample([True, False], 2)
         seconds = {each: step_seconds(train, watched=each) for each in order}
         pairs.append((seconds[True], seconds[False]))
-    found = stats.within_process(pairs, stats.ALPHA)
+    found = intervals.within_process(pairs, intervals.ALPHA)
     table = [
         (
             f"Added to a step of {format_value(found.candidate, 's')}",
@@ -64,7 +66,7 @@ def main() -> None:
         ),
     ]
     figures = (
-        f"{wording.markdown_table(('What', 'Target', 'Measured'), table)}\n\n"
+        f"{formatting.markdown_table(('What', 'Target', 'Measured'), table)}\n\n"
         f"The time is from {PAIRS} pairs of {STEPS} steps, watched and unwatched, in one process.\n"
         f"Measured on {environment}.\n"
     )

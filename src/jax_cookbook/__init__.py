@@ -1,15 +1,12 @@
-"""The JAX Performance Cookbook's harness. Importing it does not import JAX."""
+"""Exports the public names of the JAX Performance Cookbook. Importing it does not import JAX."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from jax_cookbook.claims import Claim
-from jax_cookbook.comparison import Comparison
-from jax_cookbook.conditions import When
-from jax_cookbook.errors import OutputMismatch, PeerFailure, Recompiled, Skip
-from jax_cookbook.inputs import by_backend, normal_arrays
-from jax_cookbook.machine import usable_cores
-from jax_cookbook.metrics import (
+from jax_cookbook._spec.claims import Claim
+from jax_cookbook._spec.conditions import When
+from jax_cookbook._spec.inputs import by_backend, normal_arrays
+from jax_cookbook._spec.metrics import (
     BYTES_EXCHANGED,
     COLD_TIME,
     COMPILATIONS,
@@ -26,7 +23,7 @@ from jax_cookbook.metrics import (
     custom_metric,
     hlo_count,
 )
-from jax_cookbook.statements import (
+from jax_cookbook._spec.statements import (
     at_least,
     exactly,
     no_better_than,
@@ -36,8 +33,11 @@ from jax_cookbook.statements import (
     within,
     worse_by,
 )
-from jax_cookbook.sweeps import Sweep
-from jax_cookbook.variant import Variant, Variants
+from jax_cookbook._spec.sweeps import Sweep
+from jax_cookbook._spec.variant import Variant, Variants
+from jax_cookbook._system.cpu import usable_cores
+from jax_cookbook.comparison import Comparison
+from jax_cookbook.errors import OutputMismatch, PeerFailure, Recompiled, Skip
 
 __all__ = [
     "BYTES_EXCHANGED",
@@ -84,24 +84,24 @@ __all__ = [
 ]
 
 
-# These import JAX, or are run as programs, so they wait until they are asked for.
-_LATER = {
-    "compare": "comparing",
+# These import JAX, or are run as programs, so they are imported on first use.
+_LAZY_NAMES = {
+    "compare": "_measure.compare",
     "doctor": "diagnosis.blocks",
     "no_recompiles": "diagnosis.blocks",
-    "run_peers": "peers",
+    "run_peers": "_runner.peers",
 }
 
 if TYPE_CHECKING:
-    from jax_cookbook.comparing import compare
+    from jax_cookbook._measure.compare import compare
+    from jax_cookbook._runner.peers import run_peers
     from jax_cookbook.diagnosis.blocks import doctor, no_recompiles
-    from jax_cookbook.peers import run_peers
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in _LATER:
+        if name not in _LAZY_NAMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_LATER[name]}"), name)
+        return getattr(import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
 
 
 def check_file(path: str) -> None:
@@ -109,5 +109,6 @@ def check_file(path: str) -> None:
     import sys
 
     from jax_cookbook import cli
+    from jax_cookbook._runner.command_line import run_app
 
-    cli.run(cli.app, "jax-cookbook", ["check", path, *sys.argv[1:]])
+    run_app(cli.app, "jax-cookbook", ["check", path, *sys.argv[1:]])

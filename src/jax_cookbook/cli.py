@@ -1,19 +1,15 @@
-"""The jax-cookbook command. Heavy imports wait until a command needs them."""
+"""Defines the jax-cookbook command. Heavy imports wait until a command needs them."""
 
-import io
 import json
-import sys
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from jax_cookbook import index
+from jax_cookbook._runner.command_line import HandOver, run_app
+from jax_cookbook._spec.process_config import TIMEOUT
+from jax_cookbook._spec.recipes import all_recipes, select
 from jax_cookbook.errors import UsageError
-from jax_cookbook.needs import TIMEOUT
-from jax_cookbook.results import Mode
-from jax_cookbook.wording import one_line
 
 app = typer.Typer(
     help="Recipes for faster JAX code, and a check of their claims on this machine.",
@@ -24,12 +20,30 @@ app = typer.Typer(
 )
 
 
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
+        from importlib.metadata import version
+
+        print(f"jax-cookbook {version('jax-performance-cookbook')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, help="Print the version and exit."),
+    ] = False,
+) -> None:
+    """Declares the options that come before a command."""
+
+
 @app.command("list")
 def list_recipes(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """List the recipes."""
-    recipes = index.all_recipes()
+    recipes = all_recipes()
     if as_json:
         rows = [{"id": each.id, "chapter": each.chapter, "title": each.title} for each in recipes]
         print(json.dumps(rows, indent=2))
@@ -42,7 +56,7 @@ def list_recipes(
 @app.command()
 def show(recipe_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Print a recipe's code, ready to copy."""
-    recipes = index.select([recipe_id])
+    recipes = select([recipe_id])
     if not recipe_id.endswith(".py") and recipes[0].chapter == recipe_id.replace("_", "-"):
         ids = ", ".join(recipe.id for recipe in recipes)
         raise UsageError(f"'{recipe_id}' is a chapter. Its recipes: {ids}")
@@ -68,16 +82,34 @@ def check(
     timeout: Annotated[
         float, typer.Option(min=1, metavar="SECONDS", help="The longest that one step may take.")
     ] = TIMEOUT,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the run that the --json file holds.")
+    ] = False,
+    jobs: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Prepare N recipes at once. Each is timed alone."),
+    ] = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Print full tracebacks, and what the workers print.")
+    ] = False,
 ) -> None:
     """Check claims on this machine. Exits with 1 if one is refuted or in error."""
     if quick and large:
         raise UsageError("--quick and --large cannot be combined")
-    recipes = index.select(targets or [])
+    if resume and not results_path:
+        raise UsageError("--resume needs --json FILE, the results file to continue")
+    recipes = select(targets or [])
 
-    from jax_cookbook.check import exit_status, run_check
+    from jax_cookbook._runner.check import CheckOptions, exit_status, run_check, start_run
 
-    mode: Mode = "quick" if quick else "large" if large else "standard"
-    results = run_check(recipes, mode, timeout=timeout, results_path=results_path)
+    options = CheckOptions(
+        mode="quick" if quick else "large" if large else "standard",
+        results_path=results_path,
+        timeout=timeout,
+        jobs=jobs,
+        verbose=verbose,
+    )
+    results = run_check(recipes, start_run(options, resume=resume), options)
     raise typer.Exit(exit_status(results, strict=strict))
 
 
@@ -87,17 +119,10 @@ def diff(
     after: Annotated[Path, typer.Argument(metavar="B.json")],
 ) -> None:
     """Show what changed between two runs that `check --json` wrote."""
-    from jax_cookbook import storage
-    from jax_cookbook.diff import describe_changes
+    from jax_cookbook._results import storage
+    from jax_cookbook._results.diff import describe_changes
 
     print(describe_changes(storage.load(before), storage.load(after)))
-
-
-class _HandOver(Exception):
-    """Leaves Typer before the reader's script starts, so that it catches none of its errors."""
-
-    def __init__(self, action: Callable[[], None]) -> None:
-        self.action = action
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -121,40 +146,12 @@ def doctor(
 
     from jax_cookbook.diagnosis.command import run_doctor
 
-    options: dict[str, Any] = {
-        "is_module": is_module,
-        "report_path": report_path,
-        "duration": duration,
-    }
-    raise _HandOver(lambda: run_doctor(target, args or [], **options))
-
-
-def run(application: typer.Typer, name: str, args: Sequence[str] | None = None) -> None:
-    """Runs a command line, and turns bad input into one line and exit status 2."""
-    try:
-        if action := _parse_and_run(application, name, args):
-            action()
-    except UsageError as error:
-        print(f"error: {one_line(str(error))}", file=sys.stderr)
-        sys.exit(2)
-
-
-def _parse_and_run(
-    application: typer.Typer, name: str, args: Sequence[str] | None
-) -> Callable[[], None] | None:
-    output = sys.stdout if isinstance(sys.stdout, io.TextIOWrapper) else None
-    errors, hook = output.errors if output else None, sys.excepthook
-    if output:
-        output.reconfigure(errors="replace")  # a log in a legacy encoding must not end a run
-    try:
-        application(args, prog_name=name)
-    except _HandOver as hand_over:
-        sys.excepthook = hook
-        if output:
-            output.reconfigure(errors=errors)
-        return hand_over.action
-    return None
+    raise HandOver(
+        lambda: run_doctor(
+            target, args or [], is_module=is_module, report_path=report_path, duration=duration
+        )
+    )
 
 
 def main() -> None:
-    run(app, "jax-cookbook")
+    run_app(app, "jax-cookbook")

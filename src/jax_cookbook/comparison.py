@@ -1,12 +1,12 @@
-"""What `compare` returns, and how it prints."""
+"""Defines what `compare` returns, and how it prints."""
 
 import html
 from dataclasses import dataclass
 from typing import Literal
 
-from jax_cookbook.stats import Estimate
-from jax_cookbook.units import format_value
-from jax_cookbook.wording import one_line, ratio_and_interval
+from jax_cookbook._results.formatting import ratio_and_interval
+from jax_cookbook._stats.intervals import Estimate
+from jax_cookbook._text import format_value, one_line
 
 Outcome = Literal["faster", "slower", "same", "inconclusive"]
 
@@ -17,6 +17,7 @@ _SAME = 1.10
 
 
 def outcome(estimate: Estimate) -> Outcome:
+    """Returns the verdict of `compare` for an estimate."""
     if estimate.low > _THRESHOLD:
         return "faster"
     if estimate.high < 1 / _THRESHOLD:

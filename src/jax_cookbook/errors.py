@@ -1,4 +1,4 @@
-"""The exceptions that the package raises on purpose."""
+"""Defines the exceptions that the package raises on purpose."""
 
 
 class UsageError(Exception):

@@ -1,5 +1,6 @@
 """The built site, served from a sub-path on loopback, in headless Chromium."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ from bs4 import BeautifulSoup
 from conftest import ROOT
 from playwright.sync_api import expect, sync_playwright
 
-from jax_cookbook.index import all_recipes
+from jax_cookbook._spec.recipes import all_recipes
 
 SITE = ROOT / "site"
 PREFIX = "/some/folder/"
@@ -239,3 +240,9 @@ def test_zensical_builds_the_same_pages_with_their_figures(tmp_path):
         )
         for part in (".chart > svg", ".verdict", "table", "h2, h3"):
             assert len(theirs.select(part)) == len(ours.select(part)), (path, part)
+
+
+def test_every_released_url_is_still_served():
+    surface = json.loads((ROOT / "tests/data/released/surface.json").read_text())
+    paths = [*(f"{page}index.html" for page in surface["pages"]), *surface["files"]]
+    assert [path for path in paths if not (SITE / path).is_file()] == []

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from conftest import ROOT
 
-from jax_cookbook.index import all_recipes
+from jax_cookbook._spec.recipes import all_recipes
 
 SLOW_SCRIPT = "import jax\nfor _ in range(20):\n    jax.jit(lambda x: x + 1)(1.0)\n"
 

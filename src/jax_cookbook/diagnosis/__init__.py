@@ -1,1 +1,1 @@
-"""The doctor: watches a running program, and names the lines that make it slow."""
+"""Implements the doctor, which watches a running program and names the lines that make it slow."""

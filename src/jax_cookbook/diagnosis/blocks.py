@@ -1,12 +1,13 @@
-"""The doctor for a block of code, in a notebook or a test."""
+"""Runs the doctor on a block of code, in a notebook or a test."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from jax_cookbook.diagnosis.recompiles import describe
-from jax_cookbook.diagnosis.report import Report, mention
-from jax_cookbook.diagnosis.watch import Watch
+from jax_cookbook.diagnosis.analysis import fill_report
+from jax_cookbook.diagnosis.collectors.monitor import Monitor
+from jax_cookbook.diagnosis.report import Report
+from jax_cookbook.diagnosis.rules.recompiles import describe
 from jax_cookbook.errors import Recompiled
 
 
@@ -20,12 +21,12 @@ def doctor(*, quiet: bool = False) -> Iterator[Report]:
     Yields:
         The report, which is empty until the block ends, whether or not it raises.
     """
-    report, watch = Report(), Watch()
-    watch.attach()
+    report, monitor = Report(), Monitor()
+    monitor.attach()
     try:
         yield report
     finally:
-        watch.finish(report)
+        fill_report(report, monitor.finish())
         if not quiet:
             print(report, file=sys.stderr)
 
@@ -41,26 +42,23 @@ def no_recompiles(*, allow_first: bool = False) -> Iterator[None]:
         Recompiled: An `AssertionError` that names the function, the line and, for a function
             that compiled twice in the block, what changed.
     """
-    watch = Watch()
-    watch.attach(sample=False)
+    monitor = Monitor()
+    monitor.attach(sample=False)
     try:
         yield
     finally:
-        watch.finish(Report())
-    if watch.faults or watch.compiles is None:
-        raise RuntimeError(f"compilations could not be watched: {', '.join(watch.faults)}")
-    findings = [
-        describe(history, repeats)
-        for history in watch.compiles.recompiles.histories.values()
-        for repeats in history.repeats.values()
-    ]
+        evidence = monitor.finish()
+    if evidence.faults:
+        raise RuntimeError(f"compilations could not be watched: {', '.join(evidence.faults)}")
+    findings = [describe(group, evidence) for group in evidence.recompilations]
     problems = [f"{each.file}:{each.line}: {each.message} See {each.recipe}." for each in findings]
-    if not (problems or allow_first):
+    if evidence.compilations and not (problems or allow_first):
         problems = [
-            (f"{mention(site)}: " if site else "") + f"`{name}` compiled"
-            for name, site in watch.compiles.compiled
+            (f"{evidence.mention(site)}: " if site else "") + f"`{name}` compiled"
+            for name, site in evidence.last_compilations
         ]
-        hint = "If that is a first call, warm up before the block, or pass allow_first=True."
-        problems += [hint] * bool(problems)
+        problems.append(
+            "If that is a first call, warm up before the block, or pass allow_first=True."
+        )
     if problems:
         raise Recompiled("\n".join(problems))

@@ -1,4 +1,4 @@
-"""The `doctor` command: runs a script in this process, and reports however it ends."""
+"""Implements the `doctor` command: runs a script in this process, and reports however it ends."""
 
 import _thread
 import atexit
@@ -15,10 +15,11 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
 
-from jax_cookbook import storage
+from jax_cookbook._results.files import prepare_to_write, write_atomically
 from jax_cookbook.diagnosis import main_module
+from jax_cookbook.diagnosis.analysis import fill_report
+from jax_cookbook.diagnosis.collectors.monitor import Monitor
 from jax_cookbook.diagnosis.report import Report
-from jax_cookbook.diagnosis.watch import Watch
 from jax_cookbook.errors import UsageError
 
 # After --duration, how long the script has to clean up. One that is compiling cannot.
@@ -33,38 +34,43 @@ def run_doctor(
     report_path: Path | None,
     duration: float | None,
 ) -> None:
+    """Runs a script or module under the doctor. The report is printed as the process exits."""
     if report_path:
-        storage.check_writable(report_path)
+        prepare_to_write(report_path)
     run = (main_module.for_module if is_module else main_module.for_script)(target, args)
-    ending = _Ending(report_path and report_path.absolute())
-    sys.meta_path.insert(0, _AfterImport("jax", ending.watch.attach))
+    exits = _ExitHandler(report_path and report_path.absolute())
+    sys.meta_path.insert(0, _AfterImport("jax", exits.monitor.attach))
     if duration:
-        ending.stop_after(duration)
+        exits.stop_after(duration)
     try:
         run()
     except main_module.NoSuchModule:
-        ending.cancel()
+        exits.cancel()
         raise
     except SystemExit:
-        if not ending.is_time_up:  # Click and Typer turn the interrupt into an exit
+        if not exits.is_time_up:  # Click and Typer turn the interrupt into an exit
             raise
     except BaseException as error:
-        if isinstance(error, KeyboardInterrupt) and ending.is_time_up:
+        if isinstance(error, KeyboardInterrupt) and exits.is_time_up:
             return
-        ending.was_interrupted = isinstance(error, KeyboardInterrupt)
+        exits.was_interrupted = isinstance(error, KeyboardInterrupt)
         error.__traceback__ = _from_the_script(error.__traceback__)
         sys.excepthook(type(error), error, error.__traceback__)
-        sys.exit(130 if ending.was_interrupted else 1)
+        sys.exit(130 if exits.was_interrupted else 1)
 
 
 def _from_the_script(traceback: TracebackType | None) -> TracebackType | None:
+    """Drops the doctor's own frames from the top of a traceback."""
     while traceback and Path(traceback.tb_frame.f_code.co_filename).parent == Path(__file__).parent:
         traceback = traceback.tb_next
     return traceback
 
 
 class _AfterImport:
-    """Waits for the script to import JAX itself, since it may set JAX's flags first."""
+    """An import hook that calls `then` once a module has been imported.
+
+    The script must import JAX itself, since it may set JAX's flags first.
+    """
 
     def __init__(self, name: str, then: Callable[[], None]) -> None:
         self._name, self._then = name, then
@@ -81,21 +87,21 @@ class _AfterImport:
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
-            def execute_and_tell(module: ModuleType) -> None:
+            def execute_and_notify(module: ModuleType) -> None:
                 execute(module)
                 if self in sys.meta_path:
                     sys.meta_path.remove(self)
                     self._then()
 
-            spec.loader.exec_module = execute_and_tell
+            spec.loader.exec_module = execute_and_notify
         return spec
 
 
-class _Ending:
-    """Prints the report once, on whichever way out comes first."""
+class _ExitHandler:
+    """Prints the report exactly once, however the process ends."""
 
     def __init__(self, report_path: Path | None) -> None:
-        self.watch, self._report = Watch(), Report()
+        self.monitor, self._report = Monitor(), Report()
         self.is_time_up = self.was_interrupted = False
         self._path, self._process = report_path, os.getpid()
         self._once = threading.Lock()
@@ -108,18 +114,22 @@ class _Ending:
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, self._terminate)
         if sys.platform != "win32":
-            os.register_at_fork(after_in_child=partial(self._let_go, sys.getswitchinterval()))
+            os.register_at_fork(
+                after_in_child=partial(self._reset_after_fork, sys.getswitchinterval())
+            )
 
-    def _let_go(self, switch_interval: float) -> None:
-        """A forked child is not watched, and must die at once when it is told to."""
+    def _reset_after_fork(self, switch_interval: float) -> None:
+        """Undoes the doctor's settings in a forked child, which is not watched."""
         sys.setswitchinterval(max(switch_interval, sys.getswitchinterval()))
         if signal.getsignal(signal.SIGTERM) == self._terminate:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def cancel(self) -> None:
+        """Prevents the report from being printed."""
         self._once.acquire()
 
     def stop_after(self, seconds: float) -> None:
+        """Interrupts the script after this long, and ends the process if it does not stop."""
         if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a shell's background job
             signal.signal(signal.SIGINT, self._interrupt_if_time_is_up)
         _thread.start_new_thread(self._wait_and_stop, (seconds,))
@@ -143,7 +153,7 @@ class _Ending:
     def _at_exit(self) -> None:
         self._conclude()
         if self.was_interrupted and sys.platform != "win32":
-            self._die_of(signal.SIGINT)  # as Python does, so that a shell's loop stops too
+            self._reraise_signal(signal.SIGINT)  # as Python does, so that a shell's loop stops too
 
     def _exit_at_once(self, status: int) -> None:
         self._conclude(flush=False)
@@ -152,9 +162,10 @@ class _Ending:
     def _terminate(self, number: int, frame: object) -> None:
         # A script's handler may call the one that it replaced, where Python would have had none.
         if signal.getsignal(number) == self._terminate:
-            self._die_of(number)
+            self._reraise_signal(number)
 
-    def _die_of(self, number: int) -> None:
+    def _reraise_signal(self, number: int) -> None:
+        """Prints the report, and then lets the signal end the process."""
         self._conclude()
         signal.signal(number, signal.SIG_DFL)
         os.kill(os.getpid(), number)
@@ -165,11 +176,11 @@ class _Ending:
         for stream in (sys.stdout, sys.stderr) if flush else ():
             with suppress(Exception):
                 stream.flush()
-        report = self.watch.finish(self._report)
+        report = fill_report(self._report, self.monitor.finish())
         with suppress(OSError), self._output:
             try:
                 if self._path:
-                    storage.write_atomically(self._path, report.to_json())
+                    write_atomically(self._path, report.to_json())
             except UsageError as error:
                 report.notes.append(f"error: {error}")
             print(f"\n{report}", file=self._output)

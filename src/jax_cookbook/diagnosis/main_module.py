@@ -11,16 +11,16 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from jax_cookbook.diagnosis import source
+from jax_cookbook.diagnosis.collectors import source
 from jax_cookbook.errors import UsageError
 
 
 class NoSuchModule(UsageError):
-    """Found only once the run has begun, and so to be told from the script's own errors."""
+    """Raised if the module to run turns out to be missing. It is not the script's own error."""
 
 
 def for_script(script: str, args: list[str]) -> Callable[[], None]:
-    """Returns the function that runs it."""
+    """Prepares `sys` for a script, and returns the function that runs it."""
     path = Path(script).absolute()
     if path.is_dir():
         path /= "__main__.py"
@@ -36,6 +36,7 @@ def for_script(script: str, args: list[str]) -> Callable[[], None]:
 
 
 def for_module(name: str, args: list[str]) -> Callable[[], None]:
+    """Prepares `sys` for a module, and returns the function that runs it."""
     _put_first_on_path(str(Path.cwd()))
     sys.argv = ["-m", *args]
     # Only the top level is looked for now. Finding the rest runs code, which is to be watched.
@@ -43,7 +44,7 @@ def for_module(name: str, args: list[str]) -> Callable[[], None]:
     if top is None:
         raise UsageError(f"no module is called {name!r}")
     for folder in top.submodule_search_locations or [top.origin or ""]:
-        source.adopt(folder + os.sep * Path(folder).is_dir())
+        source.add_user_folder(folder + os.sep * Path(folder).is_dir())
     return partial(_run_module, name)
 
 
@@ -78,6 +79,7 @@ def _run(code: CodeType, main: ModuleType) -> None:
 
 
 def _put_first_on_path(folder: str) -> None:
+    """Makes a folder the first on `sys.path`, as Python does with a script's folder."""
     if sys.flags.safe_path:
         return
     sys.path[0] = folder

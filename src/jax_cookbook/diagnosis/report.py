@@ -1,16 +1,13 @@
-"""What the doctor found, as text, as HTML and as a file."""
+"""Defines the doctor's report, and formats it as text, HTML and JSON."""
 
 import html
 import json
-import sys
 import textwrap
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from jax_cookbook.diagnosis.source import Site
-from jax_cookbook.privacy import scrub
-from jax_cookbook.units import format_value
-from jax_cookbook.wording import one_line
+from jax_cookbook._text import one_line, plural, scrub
+from jax_cookbook.diagnosis.evidence import Site
 
 FORMAT = 1
 
@@ -21,7 +18,7 @@ class Finding:
 
     Attributes:
         rule: Such as "recompile-shape".
-        file: The reader's file, relative to the folder that the run started in if it is below it.
+        file: The user's file, relative to the folder that the run started in if it is below it.
         line: The line in that file.
         seconds: What it cost, or None if that is unknown.
         is_estimate: Whether `seconds` comes from sampling or apportioning, and not from a clock.
@@ -54,32 +51,17 @@ class Finding:
 
 
 def measured(rule: str, site: Site, seconds: float, recipe: str, message: str) -> Finding:
+    """Makes a finding whose cost was read from a clock."""
     return Finding(rule, *site, round(seconds, 4), False, recipe, message)
 
 
 def estimated(rule: str, site: Site, seconds: float | None, recipe: str, message: str) -> Finding:
+    """Makes a finding whose cost was sampled or apportioned, or is unknown."""
     return Finding(rule, *site, seconds and float(f"{seconds:.3g}"), True, recipe, message)
 
 
 def format_seconds(seconds: float) -> str:
     return f"{seconds:.{2 if seconds < 1 else 1}f} s"
-
-
-def format_bytes(size: float) -> str:
-    return format_value(size, "B")
-
-
-def mention(site: Site, beside: Site | None = None) -> str:
-    if beside and site.file == beside.file:
-        return f"line {site.line}"
-    return f"{_cell_name(site.file) or Path(site.file).name}:{site.line}"
-
-
-def _cell_name(file: str) -> str | None:
-    """A notebook's cell runs as a file with a random name, and is shown as "In[3]"."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    found = shell and shell.compile.format_code_name(file)
-    return found[1] if found else None
 
 
 @dataclass(repr=False)
@@ -92,7 +74,7 @@ class Report:
         compiling: The part spent in the compiler, or reading its cache.
         compilations: How many programs were compiled.
         findings: The costliest first, and those of unknown cost last.
-        notes: What else the reader should know, such as that the run was cut short.
+        notes: What else the user should know, such as that the run was cut short.
     """
 
     seconds: float = 0.0
@@ -114,12 +96,12 @@ class Report:
         return (
             f"jax-cookbook doctor: {format_seconds(self.seconds)} in all\n"
             f"tracing {format_seconds(self.tracing)}, compiling {format_seconds(self.compiling)} "
-            f"({self.compilations} program{'s' * (self.compilations != 1)}), "
+            f"({plural(self.compilations, 'program')}), "
             f"the rest {format_seconds(rest)}"
         )
 
     def to_json(self) -> str:
-        """Without the user's name or home folder, since people post these."""
+        """Formats the report file, without the user's name or home folder."""
         findings = [
             replace(each, file=_public_path(each.file), message=scrub(each.message))
             for each in self.findings
@@ -128,16 +110,8 @@ class Report:
         return json.dumps({"format": FORMAT, **asdict(public)}, indent=1) + "\n"
 
 
-def relative_to(folder: Path, finding: Finding) -> Finding:
-    if cell := _cell_name(finding.file):
-        return replace(finding, file=cell)
-    path = Path(finding.file)
-    return (
-        replace(finding, file=str(path.relative_to(folder))) if folder in path.parents else finding
-    )
-
-
 def _public_path(file: str) -> str:
+    """Writes the home folder in a path as "~"."""
     path, home = Path(file), Path("~").expanduser()
     is_at_home = len(home.parts) > 1 and home in path.parents
     return str("~" / path.relative_to(home)) if is_at_home else file

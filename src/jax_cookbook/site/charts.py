@@ -1,12 +1,13 @@
-"""Charts of gains: a recipe's timed claims, and the whole book's leading ones."""
+"""Draws charts of gains: one recipe's timed claims, and the leading claims of the book."""
 
 import textwrap
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from jax_cookbook import wording
-from jax_cookbook.results import ClaimResult
+from jax_cookbook._results import formatting
+from jax_cookbook._results.schema import ClaimResult
+from jax_cookbook._text import one_line
 from jax_cookbook.site import svg
 
 _KINDS = {"s": ("time", svg.POINT, "o"), "B": ("memory", svg.SECOND, "s")}
@@ -14,12 +15,12 @@ _OTHER_KIND = ("a count", svg.INK, "D")
 
 
 def ratio_chart(claims: list[ClaimResult]) -> str:
-    """A row for each claim: its ratio and interval, over the range that it states."""
+    """Draws a row for each claim: its ratio and interval, over the range that it states."""
     ends = [end for c in claims for end in (c.low, c.high, c.floor, c.ceiling, 1.0) if end]
     margin = max((max(ends) / min(ends)) ** 0.06, 1.15)
     left, right = min(ends) / margin, max(ends) * margin
     with svg.style(claims[0].recipe):
-        labels = [textwrap.fill(wording.one_line(claim.claim), 60) for claim in claims]
+        labels = [textwrap.fill(one_line(claim.claim), 60) for claim in claims]
         row_height = 0.52 + 0.18 * max(label.count("\n") for label in labels)
         figure = Figure(figsize=(4.6, 0.65 + row_height * len(claims)), layout="constrained")
         axes = figure.add_subplot(xscale="log", xlim=(left, right), ylim=(len(claims) - 0.6, -0.8))
@@ -39,12 +40,12 @@ def ratio_chart(claims: list[ClaimResult]) -> str:
         axes.set_yticks([])
         axes.spines[["left", "right", "top"]].set_visible(False)
         axes.set_xlabel("gain with its 95% interval; shaded: what is stated", fontsize=9)
-        summary = "; ".join(f"{claim.claim}, {wording.measured(claim)}" for claim in claims)
+        summary = "; ".join(f"{claim.claim}, {formatting.measured(claim)}" for claim in claims)
         return svg.inline(figure, f"Chart of gains. {summary}")
 
 
 def overview_chart(leads: list[ClaimResult]) -> str:
-    """A row for each recipe, from the largest gain to the smallest."""
+    """Draws a row for each recipe, from the largest gain to the smallest."""
     leads = sorted(leads, key=lambda lead: -(lead.ratio or 0))
     left = min(1.0, *(lead.low or 1 for lead in leads)) / 1.5
     right = max(1.0, *(lead.high or 1 for lead in leads)) * 1.5
@@ -62,10 +63,10 @@ def overview_chart(leads: list[ClaimResult]) -> str:
         axes.set_xticks(*svg.ratio_ticks(left, right))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.grid(axis="x", color=svg.INK, alpha=0.12)
-        axes.set_yticks(range(len(leads)), [wording.one_line(lead.recipe) for lead in leads])
+        axes.set_yticks(range(len(leads)), [one_line(lead.recipe) for lead in leads])
         axes.tick_params(left=False, labeltop=True)
         axes.spines[["left", "right", "top"]].set_visible(False)
         axes.set_xlabel("gain, with a 95% interval for times")
         figure.legend(marks.values(), marks, loc="outside upper center", ncols=3, frameon=False)
-        summary = "; ".join(f"{lead.recipe}, {wording.measured(lead)}" for lead in leads)
+        summary = "; ".join(f"{lead.recipe}, {formatting.measured(lead)}" for lead in leads)
         return svg.inline(figure, f"Chart of each recipe's leading gain. {summary}")

@@ -1,58 +1,30 @@
 """Decides whether the site may be built."""
 
 import hashlib
-import re
-from dataclasses import dataclass
-from pathlib import Path
+from typing import Literal
 
-from jax_cookbook import storage
+from jax_cookbook._results import storage
+from jax_cookbook._results.hashes import is_same_code
+from jax_cookbook._results.merge import join
+from jax_cookbook._results.schema import NEEDS_LARGE, Results
+from jax_cookbook._spec.recipes import Recipe
 from jax_cookbook.errors import UsageError
-from jax_cookbook.index import Recipe, all_recipes
-from jax_cookbook.results import Results
+from jax_cookbook.site.book import Book
+from jax_cookbook.site.recorded import jax_version_key
+
+# Where the site's figures come from: a run made for this build, or the files in runs/.
+Source = Literal["measured", "recorded"]
 
 _REMEDY = "Run 'nox -s docs', or 'nox -s docs -- serve' to measure only what changed."
 
 
-@dataclass(frozen=True)
-class Book:
-    """The folders of a checkout."""
-
-    root: Path
-
-    @property
-    def recipes(self) -> list[Recipe]:
-        return all_recipes(self.root / "recipes")
-
-    @property
-    def results_path(self) -> Path:
-        return self.root / "build" / "results.json"
-
-    @property
-    def generated(self) -> Path:
-        return self.root / "build" / "generated"
-
-    @property
-    def stamp_path(self) -> Path:
-        """Holds the digest of the results that the generated files were made from."""
-        return self.generated / "stamp"
-
-    @property
-    def runs_folder(self) -> Path:
-        return self.root / "runs"
-
-    def recorded_runs(self) -> list[Results]:
-        return [storage.load(path) for path in sorted(self.runs_folder.glob("*.json"))]
-
-    def page(self, recipe: Recipe) -> Path:
-        return self.root / "docs" / "recipes" / recipe.chapter / f"{recipe.id}.md"
+def site_results(book: Book, source: Source) -> Results:
+    """Returns the results to build the site from. Raises UsageError if they are not fit for it."""
+    return _recorded_results(book) if source == "recorded" else _measured_results(book)
 
 
-def digest(book: Book, results: Results) -> str:
-    return hashlib.sha256(ascii([results, book.recorded_runs()]).encode()).hexdigest()
-
-
-def checked_results(book: Book) -> Results:
-    """The book's results, if they are a complete, full and passing run of today's recipes."""
+def _measured_results(book: Book) -> Results:
+    """Loads build/results.json, if it is a complete, full and passing run of the current code."""
     if not book.results_path.exists():
         raise UsageError(f"there are no results to build the site from. {_REMEDY}")
     try:
@@ -63,9 +35,14 @@ def checked_results(book: Book) -> Results:
         raise UsageError(f"the results are partial: their run was interrupted. {_REMEDY}")
     if results.mode != "large":
         raise UsageError(f"the results are from a {results.mode} run, not a full one. {_REMEDY}")
-    measured = {each.id: each.source_hash for each in results.recipes if results.claims_of(each.id)}
-    current = {recipe.id: recipe.source_hash for recipe in book.recipes}
-    if changed := sorted({recipe_id for recipe_id, _ in measured.items() ^ current.items()}):
+    measured = {each.id: each for each in results.recipes if results.claims_of(each.id)}
+    current = {recipe.id: recipe for recipe in book.recipes}
+    edited = {
+        name
+        for name in measured.keys() & current
+        if not is_same_code(measured[name], current[name])
+    }
+    if changed := sorted(edited | (measured.keys() ^ current)):
         raise UsageError(f"the results do not match the source of {', '.join(changed)}. {_REMEDY}")
     if failed := [claim for claim in results.claims if claim.fails()]:
         listed = "; ".join(f"{claim.recipe} | {claim.claim} ({claim.verdict})" for claim in failed)
@@ -77,8 +54,53 @@ def checked_results(book: Book) -> Results:
     return results
 
 
+def _recorded_results(book: Book) -> Results:
+    """Picks a current, passing and full result for each recipe, from as few runs as possible."""
+    recipes, runs = book.recipes, [run.by_recipe() for run in book.recorded_runs()]
+    usable = [
+        {each.id: run[each.id] for each in recipes if not _why_unusable(run.get(each.id), each)}
+        for run in runs
+    ]
+    usable = sorted(filter(None, usable), key=_preference, reverse=True)
+    chosen = {name: part for run in reversed(usable) for name, part in run.items()}
+    if lacking := [recipe for recipe in recipes if recipe.id not in chosen]:
+        reasons = []
+        for recipe in lacking:
+            found = {_why_unusable(run[recipe.id], recipe) for run in runs if recipe.id in run}
+            reasons.append(f"{recipe.id} ({', '.join(sorted(found)) or 'never recorded'})")
+        ids = " ".join(recipe.id for recipe in lacking)
+        raise UsageError(
+            f"these recipes have no current, passing record in runs/: {'; '.join(reasons)}. "
+            f"Run 'nox -s recipes -- {ids} --large --json build/new.json', "
+            "then 'nox -s record -- build/new.json'."
+        )
+    return join(chosen[recipe.id] for recipe in recipes)
+
+
+def _why_unusable(part: Results | None, recipe: Recipe) -> str:
+    """Returns why a recorded result cannot fill the recipe's page, or "" if it can."""
+    if part is None:
+        return "never recorded"
+    if not is_same_code(part.recipes[0], recipe):
+        return "edited since it was recorded"
+    if any(claim.fails() for claim in part.claims):
+        return "a claim failed"
+    lacks_large = any(claim.reason == NEEDS_LARGE for claim in part.claims)
+    if part.mode == "quick" or lacks_large or (recipe.has_sweeps and part.mode != "large"):
+        return "recorded without --large"
+    if all(claim.verdict == "skipped" for claim in part.claims):
+        return "every claim was skipped"
+    return ""
+
+
+def _preference(run: dict[str, Results]) -> tuple[bool, int, list[int], str]:
+    """Ranks a run: on a CPU, as the pages assume, then with most recipes, then the newest."""
+    part = next(iter(run.values()))
+    return part.environment.backend == "cpu", len(run), jax_version_key(part), part.created
+
+
 def check_pages(book: Book) -> None:
-    """Every recipe's page must show the code that was measured, and what was measured."""
+    """Raises UsageError unless every recipe's page includes its code and its figures."""
     for recipe in book.recipes:
         page = book.page(recipe)
         name = page.relative_to(book.root).as_posix()
@@ -87,14 +109,22 @@ def check_pages(book: Book) -> None:
         code = recipe.path.relative_to(book.root.resolve()).as_posix()
         figures = f"build/generated/{recipe.id}"
         needed = [f"{code}:code", f"{figures}.md", f"{figures}.evidence.md"]
-        if re.search(r"^SWEEPS\b", recipe.source, re.M):
+        if recipe.has_sweeps:
             needed.append(f"{figures}.sweeps.md")
         for included in needed:
             if f'--8<-- "{included}"' not in page.read_text(encoding="utf-8"):
                 raise UsageError(f'{name} lacks the line --8<-- "{included}"')
 
 
+def stamp(book: Book, source: Source, results: Results) -> str:
+    """Returns the source of the results, and a digest of all that is generated from them."""
+    inputs = [results, book.recorded_runs(), [recipe.source_hash for recipe in book.recipes]]
+    return f"{source} {hashlib.sha256(ascii(inputs).encode()).hexdigest()}"
+
+
 def check_generated(book: Book) -> None:
-    current = digest(book, checked_results(book))
-    if not book.stamp_path.exists() or book.stamp_path.read_text() != current:
+    """Raises UsageError unless the generated files were made from results that are still fit."""
+    written = book.stamp_path.read_text() if book.stamp_path.exists() else ""
+    source: Source = "recorded" if written.startswith("recorded") else "measured"
+    if written != stamp(book, source, site_results(book, source)):
         raise UsageError(f"the generated figures are not from the current results. {_REMEDY}")

@@ -1,4 +1,4 @@
-"""A MkDocs hook, so that calling mkdocs directly does not get around the gate."""
+"""Runs the gate as a MkDocs hook, so that calling mkdocs directly cannot skip it."""
 
 from pathlib import Path
 
@@ -6,7 +6,8 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.exceptions import PluginError
 
 from jax_cookbook.errors import UsageError
-from jax_cookbook.site.gate import Book, check_generated
+from jax_cookbook.site.book import Book
+from jax_cookbook.site.gate import check_generated
 
 
 def on_pre_build(config: MkDocsConfig) -> None:

@@ -1,11 +1,11 @@
-"""Tables that set recorded runs side by side."""
+"""Renders the tables that show recorded runs side by side."""
 
 from collections import Counter
 
-from jax_cookbook import wording
-from jax_cookbook.environment import describe_settings
-from jax_cookbook.index import Recipe
-from jax_cookbook.results import ClaimResult, Results
+from jax_cookbook._results import formatting
+from jax_cookbook._results.formatting import describe_settings
+from jax_cookbook._results.schema import ClaimResult, Results
+from jax_cookbook._spec.recipes import Recipe
 from jax_cookbook.site.markup import badge, cell, folded, link, table, text
 from jax_cookbook.site.recorded import Column, Entry, checks_on, current_entries
 
@@ -19,18 +19,20 @@ def heading(column: Column) -> str:
 
 
 def figure(claim: ClaimResult | None) -> str:
+    """Renders one claim's figure and verdict as a table cell."""
     if claim is None:
         return "–"
-    measured = text(wording.measured(claim, interval=False))
+    measured = text(formatting.measured(claim, interval=False))
     return f"{measured}<br>" * bool(measured) + badge(claim.verdict, claim.verdict)
 
 
 def runs_table(recorded: list[Column]) -> str:
+    """Renders the list of recorded runs."""
     rows = [
         (
             cell(str(run.environment), describe_settings(run.environment.settings)),
             text(run.created[:10]),
-            cell(wording.tally(run.claims), f"{run.mode} run, recipes: {len(run.recipes)}"),
+            cell(formatting.tally(run.claims), *_extent(run)),
         )
         for column in recorded
         for run in column.runs
@@ -38,13 +40,23 @@ def runs_table(recorded: list[Column]) -> str:
     return table(("Machine", "Date", "Claims"), rows, "claims")
 
 
+def _extent(run: Results) -> list[str]:
+    """Describes how many recipes a run has, and how many were merged in from other runs."""
+    notes = [f"{run.mode} run, recipes: {len(run.recipes)}"]
+    if merged := sum(bool(recipe.created) for recipe in run.recipes):
+        notes.append(f"{merged} of them measured separately")
+    return notes
+
+
 def coverage(recorded: list[Column]) -> str:
+    """Renders the warning that no GPU or TPU run has been recorded, while that is true."""
     backends = {run.environment.backend for column in recorded for run in column.runs}
     missing = " or ".join(name.upper() for name in ACCELERATORS if name not in backends)
     return f"**No run on a {missing} has been recorded.**" if missing else ""
 
 
 def matrix(recipes: list[Recipe], recorded: list[Column]) -> str:
+    """Renders each recipe's leading claim in each recorded run."""
     rows = [
         (
             link(recipe.id, recipe.chapter, recipe.id, "../") + cell("", *_lead(recipe, recorded)),
@@ -60,6 +72,7 @@ def _lead(recipe: Recipe, recorded: list[Column]) -> list[str]:
 
 
 def _summary(entry: Entry | None) -> str:
+    """Renders a recipe's leading claim, and counts its other claims that did not hold."""
     if entry is None:
         return _NOT_YET
     lead, *others = entry.claims
@@ -71,11 +84,11 @@ def _summary(entry: Entry | None) -> str:
 
 
 def of_recipe(recipe: Recipe, claims: list[ClaimResult], recorded: list[Column]) -> str:
-    """Every claim in every recorded run, and on the backends where one of them has not run."""
+    """Renders every claim of a recipe in every recorded run, and the backends not yet run."""
     current = current_entries(recipe, recorded)
     unrun = [
         backend
-        for backend in (() if recipe.needs.backend else ACCELERATORS)
+        for backend in (() if recipe.process.backend else ACCELERATORS)
         if not all(checks_on(backend, claim.claim, current) for claim in claims)
     ]
     entries = [column.entry(recipe) for column in recorded]
@@ -98,13 +111,13 @@ def of_recipe(recipe: Recipe, claims: list[ClaimResult], recorded: list[Column])
 
 def _status(backend: str, claim: ClaimResult, current: list[Entry]) -> str:
     checks = checks_on(backend, claim.claim, current)
-    return text(wording.tally(checks)) if checks else _NOT_YET
+    return text(formatting.tally(checks)) if checks else _NOT_YET
 
 
 def of_backend(
     backend: str, recipes: list[Recipe], results: Results, recorded: list[Column]
 ) -> str:
-    """The statements that name this backend, each with what recorded runs made of it."""
+    """Renders the statements that name this backend, each with its recorded verdicts."""
     rows = []
     for recipe in recipes:
         current = current_entries(recipe, recorded)
@@ -114,5 +127,5 @@ def of_backend(
             for each in (each for each in claim.statements if each.backend == backend):
                 found = [check for check in checks if check.conditions == each.conditions]
                 stated = cell(each.stated, each.conditions.partition(", ")[2])
-                rows.append((name, stated, text(wording.tally(found)) if found else _NOT_YET))
+                rows.append((name, stated, text(formatting.tally(found)) if found else _NOT_YET))
     return table(("Claim", "Stated", "Recorded runs"), rows, "claims")

@@ -1,7 +1,7 @@
-"""A MkDocs hook that makes executed notebooks read like the other pages, and offers them as .ipynb.
+"""Makes executed notebooks look like the other pages, and offers them as .ipynb downloads.
 
-mkdocs-jupyter executes them. Its HTML carries JupyterLab's style sheets and scripts, some from
-other hosts, and leaves links to other pages unresolved.
+It is a MkDocs hook. mkdocs-jupyter executes the notebooks. Its HTML carries JupyterLab's style
+sheets and scripts, some from other hosts, and leaves links to other pages unresolved.
 """
 
 import html
@@ -28,6 +28,7 @@ _CHART_COMMENT = re.compile(r"^# Chart: (.*)", re.M)
 
 @event_priority(-50)  # after mkdocs-jupyter, which would make a page of each download
 def on_files(files: Files, config: MkDocsConfig) -> Files:
+    """Adds an .ipynb download for each notebook."""
     for file in [each for each in files if _is_notebook(each)]:
         notebook = jupytext.read(file.abs_src_path)
         notebook.metadata = {"kernelspec": _KERNEL}
@@ -37,6 +38,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def on_page_content(content: str, page: Page, config: MkDocsConfig, files: Files) -> str:
+    """Replaces a notebook's HTML with the site's own markup."""
     if not _is_notebook(page.file):
         return content
     cells = BeautifulSoup(content, "html.parser").select(".jp-Cell:not(.jp-Cell .jp-Cell)")
@@ -58,6 +60,7 @@ def _download(file: File) -> str:
 
 
 def _prose(cell: Tag, page: Page, files: Files) -> str:
+    """Returns a Markdown cell's HTML, with its links to other pages resolved."""
     (prose,) = cell.select(".jp-RenderedMarkdown")
     for link in prose.select("a[href]"):
         address = urlsplit(str(link["href"]))
@@ -73,6 +76,7 @@ def _prose(cell: Tag, page: Page, files: Files) -> str:
 
 
 def _code(cell: Tag) -> str:
+    """Returns a code cell's HTML: its highlighted source, and then its outputs."""
     source = cell.select(".jp-InputArea-editor pre")[0].get_text()
     highlighted = markdown.markdown(
         f"````python\n{source}\n````", extensions=["pymdownx.highlight", "pymdownx.superfences"]

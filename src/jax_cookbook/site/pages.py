@@ -1,18 +1,18 @@
-"""The generated parts of pages, as plain Markdown."""
+"""Renders the results of recipes, sweeps and myths as Markdown fragments."""
 
-from collections.abc import Sequence
 from itertools import groupby
 
-from jax_cookbook import break_even, wording
-from jax_cookbook.environment import describe_settings
-from jax_cookbook.results import ClaimResult, Curve, RecipeResult, Results
+from jax_cookbook._results import break_even, formatting
+from jax_cookbook._results.formatting import describe_settings
+from jax_cookbook._results.schema import ClaimResult, Curve, RecipeResult, Results
+from jax_cookbook._text import format_value
 from jax_cookbook.site.charts import overview_chart, ratio_chart
 from jax_cookbook.site.markup import badge, cell, folded, link, table, text, verdict
 from jax_cookbook.site.sweep_chart import sweep_chart
-from jax_cookbook.units import format_value
 
 
 def timings(claims: list[ClaimResult], results: Results) -> str:
+    """Renders a recipe's timed claims: the machine, a chart and a table."""
     timed = [claim for claim in claims if claim.is_timed or not claim.metric]
     parts = [machine(results)]
     if plotted := [claim for claim in timed if claim.ratio]:
@@ -26,16 +26,18 @@ def timings(claims: list[ClaimResult], results: Results) -> str:
 
 
 def evidence(claims: list[ClaimResult]) -> str:
+    """Renders a recipe's exact claims as a table."""
     exact = [claim for claim in claims if claim.metric and not claim.is_timed]
     return _claim_table(exact, "Baseline → candidate") if exact else ""
 
 
 def _lead(claim: ClaimResult) -> str:
-    measured = wording.measured(claim) or "not measured"
+    measured = formatting.measured(claim) or "not measured"
     return f"**{text(claim.claim)}:** {text(measured)}. {verdict(claim)}"
 
 
 def sweeps(curves: list[Curve]) -> str:
+    """Renders a recipe's sweeps: for each, a summary, a chart and a table."""
     parts = []
     drawable = [curve for curve in curves if curve.points]
     for _, members in groupby(drawable, lambda curve: (curve.parameter, curve.metric)):
@@ -51,7 +53,7 @@ def _sweep_table(curves: list[Curve]) -> str:
     rows = []
     for curve in curves:
         for point in curve.points:
-            gain, interval = wording.ratio_and_interval(
+            gain, interval = formatting.ratio_and_interval(
                 point.ratio, point.low, point.high, curve.unit
             )
             values = (
@@ -64,7 +66,7 @@ def _sweep_table(curves: list[Curve]) -> str:
 
 
 def myth(claims: list[ClaimResult]) -> str:
-    """One counterexample that held is enough to make a general belief false."""
+    """Renders the verdict on a myth. One counterexample that held makes the myth false."""
     if any(claim.verdict == "held" for claim in claims):
         opening = f"{badge('False.', 'held')} The evidence:"
     else:
@@ -72,11 +74,15 @@ def myth(claims: list[ClaimResult]) -> str:
     return f"{opening}\n\n{_claim_table(claims, 'Measured')}"
 
 
-def overview(results: Results, claims: Sequence[ClaimResult]) -> str:
-    """Each recipe with its leading claim."""
+def overview(results: Results) -> str:
+    """Renders every recipe with its leading claim, as a chart and tables."""
     # Only the first claim may lead: a later one that held could be about something else.
-    leads = {claim.recipe: claim for claim in reversed(claims)}
-    sections = [f"{machine(results)} Claims: {wording.tally(results.claims)}."]
+    leads = {claim.recipe: claim for claim in reversed(results.claims)}
+    sections = [f"{machine(results)} Claims: {formatting.tally(results.claims)}."]
+    if others := [recipe.id for recipe in results.recipes if recipe.environment]:
+        sections[0] += text(
+            f" Measured in another setup, which its page names: {', '.join(others)}."
+        )
     if plotted := [lead for lead in leads.values() if _is_headline(lead) and lead.ratio]:
         sections.append(overview_chart(plotted))
     recipes = sorted(results.recipes, key=lambda recipe: (recipe.chapter, recipe.id))
@@ -92,11 +98,12 @@ def _is_headline(lead: ClaimResult) -> bool:
 
 
 def _overview_row(recipe: RecipeResult, lead: ClaimResult) -> tuple[str, str]:
-    found = cell(wording.measured(lead), lead.claim) if _is_headline(lead) else verdict(lead)
+    found = cell(formatting.measured(lead), lead.claim) if _is_headline(lead) else verdict(lead)
     return link(recipe.title, recipe.chapter, recipe.id), found
 
 
 def machine(results: Results) -> str:
+    """Renders the sentence that says where and when a run was measured."""
     settings = describe_settings(results.environment.settings)
     under = f", with {settings}" if settings else ""
     return text(f"Measured on {results.environment}{under}, on {results.created[:10]}.")
@@ -112,8 +119,8 @@ def _claim_table(claims: list[ClaimResult], heading: str) -> str:
             if each.conditions not in ("", claim.conditions)
             and (each.backend in (None, claim.backend) or not claim.stated)
         ]
-        details = [wording.values(claim), wording.errors(claim), wording.processes(claim)]
-        measured = wording.measured(claim)
+        details = [formatting.values(claim), formatting.errors(claim), formatting.processes(claim)]
+        measured = formatting.measured(claim)
         rows.append(
             (
                 text(claim.claim),

@@ -1,41 +1,47 @@
-"""Writes all that the site's build reads and that is not kept in the repository."""
+"""Writes the generated files that the site's build reads."""
 
 import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+from jax_cookbook._results.files import write_atomically
+from jax_cookbook._results.merge import join
+from jax_cookbook._results.schema import Results
+from jax_cookbook._spec.recipes import Recipe
 from jax_cookbook.errors import UsageError
-from jax_cookbook.index import Recipe
-from jax_cookbook.results import Results
 from jax_cookbook.site import matrix, pages, recorded
-from jax_cookbook.site.gate import Book, digest
+from jax_cookbook.site.book import Book
+from jax_cookbook.site.gate import Source, site_results, stamp
 from jax_cookbook.site.versions import version_changes
-from jax_cookbook.storage import write_atomically
 
 _FIRST_SENTENCE = re.compile(r"^(?![#\s]).+?[.?](?=\s)", re.M | re.S)
 
 
-def write_generated(book: Book, results: Results) -> None:
+def write_generated(book: Book, source: Source) -> None:
+    """Writes the fragments, downloads and llms.txt, if the results pass the gate."""
+    results = site_results(book, source)
     made = fragments(book, results)
-    if (patient := book.root / "docs" / "examples" / "slow_training.py").exists():
-        made["doctor.md"] = doctor_example(patient)
+    if (script := book.root / "docs" / "examples" / "slow_training.py").exists():
+        made["doctor.md"] = doctor_example(script)
     book.stamp_path.unlink(missing_ok=True)
     _replace_contents(book.generated, "*.md", made)
     code = {recipe.path.name: recipe.code for recipe in book.recipes}
     _replace_contents(book.root / "docs" / "downloads", "*.py", code)
     write_atomically(book.root / "docs" / "llms.txt", llms_txt(book))
-    write_atomically(book.stamp_path, digest(book, results))
+    write_atomically(book.stamp_path, stamp(book, source, results))
 
 
 def fragments(book: Book, results: Results) -> dict[str, str]:
+    """Returns the Markdown of each fragment that pages include, by file name."""
     recipes, columns = book.recipes, recorded.columns(book.recorded_runs())
-    sources = {recipe.id: _source(recipe, results, columns) for recipe in recipes}
-    shown = [claim for name, run in sources.items() for claim in run.claims_of(name)]
+    parts = results.by_recipe()
+    shown = {recipe.id: _shown(recipe, parts[recipe.id], columns) for recipe in recipes}
     made = {
         "machine": pages.machine(results),
-        "overview": pages.overview(results, shown),
+        "overview": pages.overview(join(shown.values(), results)),
         "coverage": matrix.coverage(columns),
         "runs": matrix.runs_table(columns),
         "matrix": matrix.matrix(recipes, columns),
@@ -44,9 +50,9 @@ def fragments(book: Book, results: Results) -> dict[str, str]:
     for backend in ("cpu", *matrix.ACCELERATORS):
         made[f"backend.{backend}"] = matrix.of_backend(backend, recipes, results, columns)
     for recipe in recipes:
-        claims = sources[recipe.id].claims_of(recipe.id)
+        claims = shown[recipe.id].claims
         elsewhere = matrix.of_recipe(recipe, claims, columns)
-        made[recipe.id] = f"{pages.timings(claims, sources[recipe.id])}\n\n{elsewhere}"
+        made[recipe.id] = f"{pages.timings(claims, shown[recipe.id])}\n\n{elsewhere}"
         made[f"{recipe.id}.evidence"] = pages.evidence(claims)
         made[f"{recipe.id}.sweeps"] = pages.sweeps(results.curves_of(recipe.id))
     for name in {claim.myth for claim in results.claims} - {""}:
@@ -54,19 +60,22 @@ def fragments(book: Book, results: Results) -> dict[str, str]:
     return {f"{name}.md": markdown + "\n" for name, markdown in made.items()}
 
 
-def _source(recipe: Recipe, results: Results, columns: list[recorded.Column]) -> Results:
-    """The site's own run, unless that had to skip the whole recipe and a recorded one did not."""
-    if any(claim.verdict != "skipped" for claim in results.claims_of(recipe.id)):
-        return results
-    passing = [
-        entry.run
-        for entry in recorded.current_entries(recipe, columns)
-        if entry.measured and not any(claim.fails() for claim in entry.claims)
-    ]
-    return max(passing, key=lambda run: run.created, default=results)
+def _shown(recipe: Recipe, part: Results, columns: list[recorded.Column]) -> Results:
+    """Returns the result for a recipe's page: `part`, or a recorded one if that was skipped."""
+    if all(claim.verdict == "skipped" for claim in part.claims):
+        passing = [
+            entry.run
+            for entry in recorded.current_entries(recipe, columns)
+            if entry.measured and not any(claim.fails() for claim in entry.claims)
+        ]
+        part = max(passing, key=lambda run: run.created, default=part)
+    # A result stays valid when its recipe is retitled, or moved to another chapter.
+    entry = replace(part.recipes[0], title=recipe.title, chapter=recipe.chapter)
+    return replace(part, recipes=[entry])
 
 
 def doctor_example(script: Path) -> str:
+    """Runs the doctor on the example script, and returns its report as Markdown."""
     command = [sys.executable, "-m", "jax_cookbook", "doctor", script.name]
     done = subprocess.run(command, cwd=script.parent, capture_output=True, text=True, check=False)
     report = done.stderr[done.stderr.rfind("jax-cookbook doctor:") :]
@@ -76,7 +85,7 @@ def doctor_example(script: Path) -> str:
 
 
 def llms_txt(book: Book) -> str:
-    """An index in the llms.txt format. Without the site's address, its links are relative."""
+    """Returns an index in the llms.txt format, with relative links if the site has no URL."""
     docs, site = book.root / "docs", os.environ.get("COOKBOOK_SITE_URL", "").rstrip("/")
     sections: dict[str, list[str]] = {}
     for page in sorted([*docs.rglob("*.md"), *docs.glob("tutorials/*.py")]):
@@ -99,6 +108,7 @@ def llms_txt(book: Book) -> str:
 
 
 def _replace_contents(folder: Path, pattern: str, files: dict[str, str]) -> None:
+    """Writes the files into a folder, and deletes any others that match the pattern."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         write_atomically(folder / name, content)

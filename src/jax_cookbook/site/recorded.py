@@ -1,17 +1,20 @@
-"""The runs that are kept in runs/, arranged as a column for each machine and JAX version."""
+"""Arranges the recorded runs as a column for each machine and JAX version."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
-from jax_cookbook.index import Recipe
-from jax_cookbook.results import ClaimResult, Results
+from jax_cookbook._results.hashes import is_same_code
+from jax_cookbook._results.schema import ClaimResult, Results
+from jax_cookbook._spec.recipes import Recipe
+from jax_cookbook._text import plural
 
 
 @dataclass(frozen=True)
 class Entry:
-    """What one run found for one recipe."""
+    """One recipe's result in a recorded run."""
 
     run: Results
     claims: list[ClaimResult]
@@ -27,53 +30,69 @@ class Entry:
 
 @dataclass(frozen=True)
 class Column:
-    """Several files share a column when one adds a recipe that the other had to skip."""
+    """The recorded runs of one machine and JAX version."""
 
     machine: str
     jax: str
     runs: list[Results]
 
     def entry(self, recipe: Recipe) -> Entry | None:
+        """Returns the most useful result that these runs have for a recipe."""
         entries = [
-            Entry(run, claims, each.source_hash != recipe.source_hash)
-            for run in self.runs
-            for each in run.recipes
-            if each.id == recipe.id and (claims := run.claims_of(recipe.id))
+            Entry(part, part.claims, not is_same_code(part.recipes[0], recipe))
+            for parts in self._parts
+            if (part := parts.get(recipe.id)) and part.claims
         ]
-        return max(entries, key=_worth, default=None)
+        return max(entries, key=_usefulness, default=None)
+
+    @cached_property
+    def _parts(self) -> list[dict[str, Results]]:
+        return [run.by_recipe() for run in self.runs]
 
 
-def _worth(entry: Entry) -> tuple[bool, bool, int, str]:
+def _usefulness(entry: Entry) -> tuple[bool, bool, int, str]:
     return bool(entry.measured), not entry.is_outdated, len(entry.measured), entry.run.created
 
 
 def machine_of(run: Results) -> str:
+    """Names a run's machine. Runs with the same name and JAX version are recorded together."""
     found = run.environment
-    if found.backend != "cpu":
-        return f"{found.devices} × {found.device_kind}"
-    return f"{found.cpu_model}, {found.usable_cores} core{'s' * (found.usable_cores != 1)}"
+    name = f"{found.cpu_model}, {plural(found.usable_cores, 'core')}"
+    if found.system.startswith(("Darwin", "Windows")):
+        name += f", {found.system}"
+    if found.backend == "cpu":
+        return name
+    return f"{found.devices} × {found.device_kind}, host {name}"
 
 
 def jax_of(run: Results) -> str:
     return run.environment.versions.get("jax", "unknown")
 
 
+def jax_version_key(run: Results) -> list[int]:
+    """Returns a key that sorts runs by their version of JAX."""
+    # Not packaging's Version, which raises on whatever else a file may hold there.
+    return [int(part) for part in re.findall(r"[0-9]{1,9}", jax_of(run))]
+
+
 def columns(runs: Iterable[Results]) -> list[Column]:
+    """Groups runs by machine and JAX version, in the order that tables show them."""
+
     def order(run: Results) -> tuple:
-        # Not packaging's Version, which raises on whatever else a file may hold there.
-        numbers = [int(part) for part in re.findall(r"[0-9]{1,9}", jax_of(run))]
-        return run.environment.backend, machine_of(run), numbers, jax_of(run)
+        return run.environment.backend, machine_of(run), jax_version_key(run), jax_of(run)
 
     groups = groupby(sorted(runs, key=order), lambda run: (machine_of(run), jax_of(run)))
     return [Column(machine, jax, list(members)) for (machine, jax), members in groups]
 
 
 def current_entries(recipe: Recipe, recorded: list[Column]) -> list[Entry]:
+    """Returns each column's result for a recipe, if it is from the recipe's current code."""
     entries = (column.entry(recipe) for column in recorded)
     return [entry for entry in entries if entry and not entry.is_outdated]
 
 
 def checks_on(backend: str, claim: str, entries: list[Entry]) -> list[ClaimResult]:
+    """Returns the results of a claim that were measured on this backend."""
     found = (entry.claim(claim) for entry in entries)
     return [
         each for each in found if each and each.backend == backend and each.verdict != "skipped"

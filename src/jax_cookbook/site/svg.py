@@ -9,8 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from jax_cookbook import wording
-from jax_cookbook.units import format_factor
+from jax_cookbook._text import format_factor, one_line
 
 # Matplotlib wants real colours, so these stand in for CSS until the SVG is written.
 INK, POINT, STATED, SECOND = "#010101", "#020202", "#030303", "#040404"
@@ -33,11 +32,12 @@ _STYLE: Any = {
 
 
 def style(name: str) -> AbstractContextManager[None]:
-    """`name` keeps apart the element ids of the charts on one page."""
+    """Applies the settings for a chart. `name` keeps its element ids unique on a page."""
     return matplotlib.rc_context(_STYLE | {"svg.hashsalt": name})
 
 
 def ratio_ticks(low: float, high: float) -> tuple[list[float], list[str]]:
+    """Returns the positions and labels of the ticks on a logarithmic axis of ratios."""
     span = high / low
     steps = (1, 1.25, 1.5, 2, 3, 5, 8) if span < 6 else (1, 2, 5) if span < 150 else (1,)
     ticks = [t for p in range(-2, 8) for step in steps if low <= (t := step * 10.0**p) <= high]
@@ -45,6 +45,7 @@ def ratio_ticks(low: float, high: float) -> tuple[list[float], list[str]]:
 
 
 def inline(figure: Figure, description: str) -> str:
+    """Renders a figure as inline SVG, with `description` as its text alternative."""
     svg = io.StringIO()
     figure.savefig(svg, format="svg", transparent=True)
     body = "<svg" + svg.getvalue().partition("<svg")[2]
@@ -53,6 +54,6 @@ def inline(figure: Figure, description: str) -> str:
     body = re.sub(r'<g id="[^"]*"', "<g", body)
     for stand_in, css in _CSS.items():
         body = body.replace(f": {stand_in}", f": {css}")
-    label = html.escape(wording.one_line(description))
+    label = html.escape(one_line(description))
     body = " ".join(body.replace("<svg", f'<svg role="img" aria-label="{label}"', 1).split())
     return f'<figure class="chart" data-search-exclude>{body}</figure>'

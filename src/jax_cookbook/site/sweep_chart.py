@@ -1,4 +1,4 @@
-"""The chart of a sweep: each variant's cost above, and the gain with its interval below."""
+"""Draws a sweep: each variant's cost above, and the gain with its interval below."""
 
 from itertools import cycle
 
@@ -6,17 +6,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from jax_cookbook import break_even
-from jax_cookbook.results import Curve
+from jax_cookbook._results import break_even
+from jax_cookbook._results.schema import Curve
+from jax_cookbook._text import format_value, one_line
 from jax_cookbook.site import svg
-from jax_cookbook.units import format_value
-from jax_cookbook.wording import one_line
 
 _LOOKS = ((svg.POINT, "o"), (svg.SECOND, "s"))
 
 
 def sweep_chart(curves: list[Curve]) -> str:
-    """The curves share a parameter, a metric and a baseline."""
+    """Draws curves that share a parameter, a metric and a baseline."""
     first = curves[0]
     with svg.style(f"{first.recipe} {first.parameter} {first.metric}"):
         figure = Figure(figsize=(4.6, 4.2), layout="constrained")

@@ -1,10 +1,10 @@
-"""Which advice changed between JAX versions, from recorded runs on one machine."""
+"""Renders which advice changed between JAX versions, from the recorded runs of each machine."""
 
 from itertools import combinations, groupby
 
-from jax_cookbook.changes import figure_changed
-from jax_cookbook.index import Recipe
-from jax_cookbook.results import ClaimResult
+from jax_cookbook._results.changes import figure_changed
+from jax_cookbook._results.schema import ClaimResult
+from jax_cookbook._spec.recipes import Recipe
 from jax_cookbook.site.markup import cell, link, table, text
 from jax_cookbook.site.matrix import figure
 from jax_cookbook.site.recorded import Column
@@ -19,6 +19,7 @@ def version_changes(recipes: list[Recipe], recorded: list[Column]) -> str:
 
 
 def _tables(recipes: list[Recipe], versions: list[Column]) -> list[str]:
+    """Renders one machine's changed advice, and then its changed figures."""
     advice, figures, steady, outdated = [], [], 0, []
     for recipe in recipes:
         entries = [column.entry(recipe) for column in versions]

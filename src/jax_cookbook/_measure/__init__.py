@@ -1,0 +1,1 @@
+"""Takes measurements inside a process that runs JAX."""

@@ -1,0 +1,152 @@
+"""Times two functions against each other, in the user's own process."""
+
+import math
+import statistics
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+
+from jax_cookbook._measure import arrays, timing
+from jax_cookbook._measure.arguments import ArgumentCopy
+from jax_cookbook._measure.interleaving import interleave
+from jax_cookbook._measure.outputs import Leaves, check_outputs, first_nan
+from jax_cookbook._spec.variant import Variant
+from jax_cookbook._stats import sampling
+from jax_cookbook._system.free_cores import CoreGate
+from jax_cookbook._text import format_value
+from jax_cookbook.comparison import Comparison, Timing, outcome
+
+# A call is a pause if it takes this many medians. Pauses are reported from this share of the time.
+_PAUSE_FACTOR = 5
+_PAUSE_SHARE = 0.15
+# Walking a result is reported from this share of a call, once it is more than the timer costs.
+_WAITING_SHARE = 0.2
+_WAITING_SECONDS = 2e-5
+
+
+def compare(
+    baseline: Callable[..., Any],
+    candidate: Callable[..., Any],
+    *args: Any,
+    tolerance: float | None = 1e-4,
+    budget: float = 5.0,
+) -> Comparison:
+    """Times two functions on the same arguments, and says whether the candidate is faster.
+
+    Every array in each result is waited for, the first call is timed apart from the rest, and a
+    function that donates or changes its arguments works on copies.
+
+    Args:
+        baseline: The function that you have.
+        candidate: The one that should be faster.
+        *args: Passed to both. For keywords, or for different arguments, pass lambdas.
+        tolerance: How far the outputs may differ, as a share of each leaf's largest magnitude.
+            Integers must be equal. None skips the check.
+        budget: Seconds of sampling after which an unclear result is "inconclusive".
+
+    Raises:
+        OutputMismatch: If the outputs differ.
+    """
+    if not 0 < budget < math.inf:
+        raise ValueError(f"budget must be a positive number of seconds, not {budget!r}")
+    if tolerance is not None and not tolerance >= 0:
+        raise ValueError(f"tolerance must be zero or more, or None, not {tolerance!r}")
+    first, second = _Side("baseline", baseline, args), _Side("candidate", candidate, args)
+    notes = list(_settings_warnings())
+    if tolerance is not None:
+        check_outputs(expected := first.output(), second.output(), tolerance)
+        if leaf := first_nan(expected):
+            notes.append(f"{leaf} holds NaN on both sides, so their agreement shows little")
+    timers = {side.role: timing.SteadyTimer(side.variant()) for side in (first, second)}
+    plan = sampling.IN_PROCESS.with_budget(budget)
+    series = sampling.Series(
+        first.role, second.role, lambda found: outcome(found) != "inconclusive"
+    )
+    interleave([series], lambda role: timers[role].sample(), plan, CoreGate(), timing.clock)
+
+    for side in (first, second):
+        timer = timers[side.role]
+        notes += side.warnings_about(timer.durations, timer.compilations)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    found = plan.estimate(series.pairs)
+    return Comparison(
+        ratio=found.ratio,
+        low=found.low,
+        high=found.high,
+        verdict=outcome(found),
+        baseline=first.summary(found.baseline),
+        candidate=second.summary(found.candidate),
+        pairs=len(series.pairs),
+        warnings=tuple(notes),
+    )
+
+
+class _Side:
+    """Makes the first call of one of the two functions, and keeps what that call showed."""
+
+    def __init__(self, role: str, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        if not callable(function):
+            raise TypeError(
+                f"the {role} must be a function, not a {type(function).__name__}: "
+                "write compare(f, g, x), not compare(f(x), g(x))"
+            )
+        self.role = role
+        # On a copy, since only a call can tell what the function does to its arguments.
+        arguments = ArgumentCopy(args)
+        with timing.count_compilations() as compilations:
+            start = timing.clock()
+            self._result = timing.call(Variant(function), arguments.copy)
+            self._first_call = timing.clock() - start
+        if isinstance(self._result, Iterator):
+            raise TypeError(f"the {role} returns an iterator, which has done no work: use list()")
+        self._compilations = compilations.count
+        self._variant = Variant(
+            function, *arguments.reusable(), donates=arguments.is_consumed, recompiles=True
+        )
+        self._returns_nothing = self._result is None
+        self._waiting = min(timing.time_call(Variant(lambda: self._result)) for _ in range(3))
+
+    def output(self) -> Leaves:
+        return arrays.to_host(self._result)
+
+    def variant(self) -> Variant:
+        self._result = None  # frees its memory
+        return self._variant
+
+    def summary(self, steady: float) -> Timing:
+        function = getattr(self._variant.function, "func", self._variant.function)
+        name = str(getattr(function, "__name__", type(function).__name__))
+        return Timing(name, steady, self._first_call, self._compilations)
+
+    def warnings_about(self, durations: list[float], compilations: int) -> Iterator[str]:
+        """Yields a warning for each thing that this side's steady time may hide."""
+        if self._returns_nothing:
+            yield f"the {self.role} returns None, so work that it starts is not waited for"
+        if compilations:
+            yield (
+                f"the {self.role} recompiles: {compilations} compilations in {len(durations)} warm "
+                "calls are part of its steady time. See the recipes hoist-jit and bucket-shapes"
+            )
+        median = statistics.median(durations)
+        if self._waiting > max(_WAITING_SHARE * median, _WAITING_SECONDS):
+            yield (
+                f"the {self.role} returns a tree that takes {format_value(self._waiting, 's')} "
+                "to walk while waiting for it, which its time may include. Return fewer leaves"
+            )
+        pauses = [seconds for seconds in durations if seconds > _PAUSE_FACTOR * median]
+        if pauses and (share := math.fsum(pauses) / math.fsum(durations)) >= _PAUSE_SHARE:
+            yield (
+                f"the {self.role} has rare long pauses that its median hides: {len(pauses)} of "
+                f"{len(durations)} calls took up to {format_value(max(pauses), 's')}, and "
+                f"{share:.0%} of the time. Suspect garbage collection, or other programs"
+            )
+
+
+def _settings_warnings() -> Iterator[str]:
+    if jax.config.values.get("jax_disable_jit"):
+        yield "jit is switched off (JAX_DISABLE_JIT), so nothing was compiled as a whole"
+    if jax.config.values.get("jax_compilation_cache_dir"):
+        yield "JAX_COMPILATION_CACHE_DIR is set, so a first call may have come from that cache"

@@ -1,0 +1,108 @@
+"""Takes exact readings of a variant: counts, bytes and numerical error."""
+
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import jax
+import psutil
+
+from jax_cookbook._measure import timing
+from jax_cookbook._measure.arrays import to_host
+from jax_cookbook._measure.outputs import Leaves, relative_error
+from jax_cookbook._spec.variant import Variant
+from jax_cookbook._xla import hlo
+from jax_cookbook.errors import MeasurementError, Skip
+
+
+def output_of(variant: Variant) -> Leaves:
+    """Calls the variant, and fetches the part of its result that is compared."""
+    return to_host(variant.output(timing.call(variant, timing.arguments(variant))))
+
+
+def numerical_error(variant: Variant) -> float:
+    """Returns the relative error of the variant's output against its reference."""
+    if variant.reference is None:
+        raise MeasurementError("an error needs something to be measured against: set reference=")
+    return relative_error(to_host(variant.reference()), output_of(variant))
+
+
+def compiled_memory(variant: Variant) -> int:
+    """Returns the bytes that the compiler plans for arguments, results and scratch space."""
+    sizes: Any = timing.lower(variant).compile().memory_analysis()
+    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return held + sizes.temp_size_in_bytes
+
+
+def peak_memory(variant: Variant) -> int:
+    """Returns the high-water mark of the device or, on a CPU, of this whole process."""
+    timing.time_call(variant)
+    if stats := jax.local_devices()[0].memory_stats():
+        return stats["peak_bytes_in_use"]
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    if sys.platform == "linux":  # where getrusage would inherit the parent's mark
+        status = Path("/proc/self/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def custom(variant: Variant, read: Callable[[Variant], float]) -> float:
+    """Reads a recipe's own metric, and refuses a value that cannot be a cost."""
+    value = float(read(variant))
+    if not 0 <= value < math.inf:
+        raise MeasurementError(f"a metric must be finite and not negative, and this one is {value}")
+    return value
+
+
+def hlo_instructions(variant: Variant, *opcodes: str) -> int:
+    """Counts the optimized instructions: all of them, or those with one of these opcodes."""
+    return sum(not opcodes or each.opcode in opcodes for each in _optimized_hlo(variant))
+
+
+def flops(variant: Variant) -> float:
+    """Returns XLA's estimate of the arithmetic.
+
+    It is taken before optimization, because afterwards XLA cannot see into library calls.
+    """
+    cost: Any = timing.lower(variant).cost_analysis()
+    if not cost or cost.get("flops", 0) <= 0:
+        raise Skip("needs a backend that estimates a program's arithmetic")
+    return cost["flops"]
+
+
+def bytes_exchanged(variant: Variant) -> int:
+    """Sums the results of all collectives on one device. A loop's body counts once."""
+    return sum(each.bytes for each in _optimized_hlo(variant) if each.opcode in hlo.COLLECTIVES)
+
+
+def _optimized_hlo(variant: Variant) -> list[hlo.Instruction]:
+    found = hlo.instructions(timing.lower(variant).compile().as_text() or "")
+    if not found:
+        raise MeasurementError("this backend does not show its optimized HLO")
+    return found
+
+
+def python_calls(variant: Variant, function: Callable[..., Any] | None = None) -> int:
+    """Counts the calls of one Python function, or of all, during one warm call of the variant."""
+    timing.time_call(variant)
+    args = timing.arguments(variant)
+    calls = 0
+
+    def count(frame: FrameType, event: str, argument: Any) -> None:
+        nonlocal calls
+        calls += event == "call" and (function is None or frame.f_code is function.__code__)
+
+    previous = sys.getprofile()
+    sys.setprofile(count)
+    try:
+        result = variant.function(*args)
+    finally:
+        sys.setprofile(previous)
+    jax.block_until_ready(result)
+    return calls

@@ -1,0 +1,183 @@
+"""Times calls by the wall clock, since dispatch is part of their cost."""
+
+import gc
+import math
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import jax
+
+from jax_cookbook._measure.arrays import copy_arrays, wait_for
+from jax_cookbook._spec.variant import Variant
+from jax_cookbook.errors import MeasurementError
+
+# Tests put a clock of their own here.
+clock = time.perf_counter
+cpu_clock = time.process_time
+
+# Long enough to dwarf the clock's cost, short enough that both sides of a pair see the same load.
+_SAMPLE_SECONDS = 0.005
+_MAX_LOOPS = 10_000
+_COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
+
+
+@dataclass
+class CompilationCount:
+    """The number of programs compiled so far in a `count_compilations` block."""
+
+    count: int = 0
+
+
+@contextmanager
+def count_compilations() -> Iterator[CompilationCount]:
+    """Counts the programs that are compiled in the block."""
+    counted = CompilationCount()
+
+    def listen(event: str, duration_secs: float, **details: str | int) -> None:
+        counted.count += event == _COMPILE_EVENT
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield counted
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def arguments(variant: Variant) -> tuple[Any, ...]:
+    """Returns the arguments for one call: fresh copies, if the variant donates them."""
+    return copy_arrays(variant.args) if variant.donates else variant.args
+
+
+def call(variant: Variant, args: tuple[Any, ...]) -> Any:
+    """Calls the variant, and waits for its whole result."""
+    result = variant.function(*args)
+    wait_for(result)
+    return result
+
+
+def time_call(variant: Variant) -> float:
+    """Times one call, including the wait for its result."""
+    args = arguments(variant)
+    start = clock()
+    result = call(variant, args)
+    # Freeing a result is part of its cost, unless it lives in a buffer that set-up made.
+    if not variant.donates:
+        del result
+    return clock() - start
+
+
+class SteadyTimer:
+    """Warms a variant up, and then gives samples of its time per call.
+
+    Attributes:
+        durations: The time of every call since the warm-up.
+        compilations: How many programs those calls compiled.
+    """
+
+    def __init__(self, variant: Variant) -> None:
+        self._variant = variant
+        self.durations: list[float] = []
+        self.compilations = 0
+        with count_compilations() as compilations:
+            _, cost = self._calls(1)
+        if compilations.count and not variant.recompiles:
+            _, cost = self._calls(1)  # a function that keeps state may compile twice
+        self._loops = _loops_for(cost)
+
+    def sample(self) -> float:
+        """Returns the mean time of enough warm calls to fill one sample."""
+        # Calibrated on the samples themselves: one slow moment beforehand must not fix the count.
+        while True:
+            loops = self._loops
+            with count_compilations() as compilations:
+                # An extra first call refills the caches that the other side has emptied.
+                durations, cost = self._calls(loops + (loops > 1))
+            if compilations.count and not self._variant.recompiles:
+                raise MeasurementError(
+                    "it compiled inside a run-time sample, after warming up. "
+                    "If that is the point, give its Variant recompiles=True"
+                )
+            self.durations += durations
+            self.compilations += compilations.count
+            self._loops = max(loops, _loops_for(cost))
+            if self._loops <= 2 * loops:
+                return statistics.fmean(durations[-loops:])
+
+    def _calls(self, count: int) -> tuple[list[float], float]:
+        """Times `count` calls. Returns each one's time, and their mean cost with set-up.
+
+        Copying the arguments of a donating function can cost far more than the call.
+        """
+        start = clock()
+        durations = [time_call(self._variant) for _ in range(count)]
+        return durations, (clock() - start) / count
+
+
+class CoreMeter:
+    """Gives samples of the process's CPU time over elapsed time, as `top` shows it."""
+
+    def __init__(self, variant: Variant) -> None:
+        self._variant = variant
+        time_call(variant)
+
+    def sample(self) -> float:
+        start, cpu_start = clock(), cpu_clock()
+        # The kernel brings a running thread's CPU time up to date only every few milliseconds.
+        while clock() - start < 8 * _SAMPLE_SECONDS or cpu_clock() == cpu_start:
+            time_call(self._variant)
+        return (cpu_clock() - cpu_start) / (clock() - start)
+
+
+def _loops_for(seconds: float) -> int:
+    return math.ceil(_SAMPLE_SECONDS / max(seconds, _SAMPLE_SECONDS / _MAX_LOOPS))
+
+
+# Kept from timed calls, because counting again would cost another cold start.
+_cold_compilations: WeakKeyDictionary[Variant, int] = WeakKeyDictionary()
+
+
+def time_from_cold(variant: Variant) -> float:
+    """Times one call after clearing JAX's caches."""
+    args = arguments(variant)  # first, because copying compiles too
+    _clear_caches()
+    with count_compilations() as compilations:
+        start = clock()
+        call(variant, args)
+        seconds = clock() - start
+    _cold_compilations[variant] = compilations.count
+    return seconds
+
+
+def time_compilation(variant: Variant) -> float:
+    """Times tracing, lowering and compiling, without running, after clearing JAX's caches."""
+    _clear_caches()
+    with count_compilations() as compilations:
+        start = clock()
+        lower(variant).compile()
+        seconds = clock() - start
+    if not compilations.count:
+        raise MeasurementError("it did not compile, although JAX's caches were cleared")
+    return seconds
+
+
+def compilations_from_cold(variant: Variant) -> int:
+    """Counts the programs that one call compiles when JAX's caches are empty."""
+    if variant not in _cold_compilations:
+        time_from_cold(variant)
+    return _cold_compilations[variant]
+
+
+def lower(variant: Variant) -> jax.stages.Lowered:
+    """Lowers the variant, and jits it first if it is a plain function."""
+    function: Any = variant.function
+    return (function if hasattr(function, "lower") else jax.jit(function)).lower(*variant.args)
+
+
+def _clear_caches() -> None:
+    jax.clear_caches()
+    gc.collect()  # or this sample would pay for freeing the last one's programs

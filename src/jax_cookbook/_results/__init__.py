@@ -1,0 +1,1 @@
+"""Defines the results file, and reads, writes, merges and compares such files."""

@@ -1,0 +1,47 @@
+"""Finds the sizes of a sweep at which the candidate wins."""
+
+import math
+from itertools import groupby, pairwise
+
+from jax_cookbook._results.schema import Curve, Point
+from jax_cookbook._text import comparatives
+
+# A sweep is measured in one process, whose interval leaves out the spread between processes.
+_MIN_CLEAR_RATIO = 1.1
+
+
+def standing(point: Point) -> int:
+    """Returns 1 if the candidate is clearly better, -1 if clearly worse, and otherwise 0."""
+    return (point.low > 1 and point.ratio > _MIN_CLEAR_RATIO) - (
+        point.high < 1 and point.ratio < 1 / _MIN_CLEAR_RATIO
+    )
+
+
+def crossings(curve: Curve) -> list[float]:
+    """Returns the sizes at which a clear loss turns into a clear win, or back.
+
+    They are interpolated on logarithmic scales.
+    """
+    found = []
+    clear = [point for point in curve.points if standing(point)]
+    for before, after in pairwise(clear):
+        if standing(before) != standing(after):
+            between = [p for p in curve.points if before.size <= p.size <= after.size]
+            a, b = next((a, b) for a, b in pairwise(between) if (a.ratio > 1) != (b.ratio > 1))
+            share = math.log(a.ratio) / math.log(a.ratio / b.ratio)
+            found.append(a.size * (b.size / a.size) ** share)
+    return found
+
+
+def describe(curve: Curve) -> str:
+    """Describes a curve, as in "slower at 2 to 8, faster at 32 taps; break-even near 14"."""
+    better, worse = comparatives(curve.unit)
+    words = {1: better, 0: "not clearly different", -1: worse}
+    stretches = []
+    for side, points in groupby(curve.points, standing):
+        sizes = [point.size for point in points]
+        ends = " to ".join(f"{size:,}" for size in dict.fromkeys((sizes[0], sizes[-1])))
+        stretches.append(f"{words[side]} at {ends}")
+    near = " and ".join(f"{float(f'{size:.2g}'):,.0f}" for size in crossings(curve))
+    summary = f"{', '.join(stretches)} {curve.parameter}"
+    return f"{summary}; break-even near {near}" if near else summary

@@ -1,0 +1,28 @@
+"""Writes the output of the `diff` command."""
+
+from itertools import groupby
+
+from jax_cookbook._results.changes import claim_changes, edited_recipes, environment_changes
+from jax_cookbook._results.schema import Results
+from jax_cookbook._text import one_line
+
+
+def describe_changes(before: Results, after: Results) -> str:
+    """Describes what changed between two runs, as lines of text."""
+    lines = [
+        f"{name}: {old} → {new}"
+        for name, old, new in environment_changes(before.environment, after.environment)
+    ] or ["The machine, versions and settings are the same."]
+    for which, run in (("first", before), ("second", after)):
+        if not run.complete:
+            lines.append(f"The {which} run is partial.")
+    if edited := edited_recipes(before, after):
+        lines.append(f"Recipes whose source differs: {', '.join(edited)}")
+    changes, unchanged = claim_changes(before, after)
+    changed = 0
+    for (recipe, claim), group in groupby(changes, lambda change: (change.recipe, change.claim)):
+        changed += 1
+        lines += ["", f"{recipe} | {claim}"]
+        lines += [f"  {each.what}: {each.before}  ⇒  {each.after}" for each in group]
+    lines += ["", f"{changed} changed, {unchanged} within the intervals or the usual spread"]
+    return "\n".join(map(one_line, lines))

@@ -1,0 +1,64 @@
+"""Puts results into words, which the terminal and the site share."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import get_args
+
+from jax_cookbook._results.schema import ClaimResult
+from jax_cookbook._stats.verdicts import Verdict
+from jax_cookbook._text import comparatives, format_number, format_value
+
+
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Formats a table. Cells are Markdown, so escape any text from a recipe or a file first."""
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
+
+
+def ratio_and_interval(ratio: float, low: float, high: float, unit: str = "s") -> tuple[str, str]:
+    """Formats a ratio and its interval, such as ("12.0x faster", "11.5–12.6").
+
+    A loss is inverted, since "5x slower" is clearer than "0.2x".
+    """
+    better, worse = comparatives(unit)
+    word = f" {better}" if low > 1 else ""
+    if low > 0 and high < 1:
+        ratio, low, high, word = 1 / ratio, 1 / high, 1 / low, f" {worse}"
+    return f"{format_number(ratio)}x{word}", f"{format_number(low)}–{format_number(high)}"
+
+
+def measured(claim: ClaimResult, *, interval: bool = True) -> str:
+    """Formats a claim's figure: the ratio if it is timed, and otherwise the two readings."""
+    if claim.is_timed and claim.ratio and claim.low is not None and claim.high is not None:
+        ratio, ends = ratio_and_interval(claim.ratio, claim.low, claim.high, claim.unit)
+        return f"{ratio} ({ends})" if interval else ratio
+    return values(claim)
+
+
+def values(claim: ClaimResult) -> str:
+    """Formats the two readings, as "baseline → candidate"."""
+    return _before_and_after(claim.baseline_value, claim.candidate_value, claim.unit)
+
+
+def errors(claim: ClaimResult) -> str:
+    """Formats each side's error against its reference, for showing beside a speed."""
+    text = _before_and_after(claim.baseline_error, claim.candidate_error, "")
+    return f"error {text}" if text and claim.is_timed else ""
+
+
+def _before_and_after(before: float | None, after: float | None, unit: str) -> str:
+    return " → ".join(format_value(value, unit) for value in (before, after) if value is not None)
+
+
+def processes(claim: ClaimResult) -> str:
+    return "one process" if claim.processes == 1 else f"{claim.processes} processes"
+
+
+def tally(claims: list[ClaimResult]) -> str:
+    """Counts the verdicts, such as "3 held, 1 skipped"."""
+    counts = Counter(claim.verdict for claim in claims)
+    found = [f"{counts[verdict]} {verdict}" for verdict in get_args(Verdict) if counts[verdict]]
+    return ", ".join(found) or "no verdicts"
+
+
+def describe_settings(settings: dict[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in settings.items())

@@ -1,0 +1,96 @@
+"""Reads and writes results files."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import msgspec
+
+from jax_cookbook._results.files import write_atomically
+from jax_cookbook._results.schema import FORMAT, ClaimResult, Results
+from jax_cookbook.errors import UsageError
+
+SIZE_LIMIT = 32_000_000
+# The keys of a claim that a reader of format 1 may rely on, even where they are empty.
+_REQUIRED_KEYS = {
+    "recipe",
+    "claim",
+    "metric",
+    "stated",
+    "ratio",
+    "low",
+    "high",
+    "verdict",
+    "reason",
+}
+
+
+def save(results: Results, path: Path) -> None:
+    """Writes a results file with every key and every sample."""
+    write_atomically(path, _to_text(asdict(results)))
+
+
+def save_compact(results: Results, path: Path) -> None:
+    """Writes a results file for review in a diff: without samples, or optional empty keys."""
+    document = asdict(replace(results, claims=list(map(_summarized, results.claims))))
+    for name in ("recipes", "claims"):
+        document[name] = [
+            {
+                key: value
+                for key, value in entry.items()
+                if key in _REQUIRED_KEYS or value not in (None, [])
+            }
+            for entry in document[name]
+        ]
+    write_atomically(path, _to_text(document))
+
+
+def _summarized(claim: ClaimResult) -> ClaimResult:
+    """Drops a claim's samples, and rounds its ratio to six digits."""
+    ratio, low, high = (
+        value and float(f"{value:.6g}") for value in (claim.ratio, claim.low, claim.high)
+    )
+    return replace(claim, ratio=ratio, low=low, high=high, samples=[])
+
+
+def _to_text(document: dict[str, object]) -> str:
+    """Formats JSON with a line for each recipe, claim and curve."""
+    encode = json.JSONEncoder(allow_nan=False).encode
+    fields = []
+    for key, value in document.items():
+        if isinstance(value, list) and value:
+            entries = ",\n  ".join(map(encode, value))
+            fields.append(f" {encode(key)}: [\n  {entries}\n ]")
+        else:
+            fields.append(f" {encode(key)}: {encode(value)}")
+    return "{\n" + ",\n".join(fields) + "\n}\n"
+
+
+def load(path: Path) -> Results:
+    """Reads a results file. Raises UsageError, with the cause, if it is not a valid one."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(SIZE_LIMIT + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > SIZE_LIMIT:
+        raise UsageError(f"{path} is over {SIZE_LIMIT // 10**6} MB, the limit for a results file")
+    try:
+        document = json.loads(data)  # given bytes, json detects UTF-16 and a BOM by itself
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is cut short or is not JSON: {error}") from None
+    if (
+        not isinstance(document, dict)
+        or type(document.get("format")) is not int
+        or document["format"] < 1
+    ):
+        raise UsageError(f"{path} is not a results file: it has no format number")
+    if document["format"] > FORMAT:
+        raise UsageError(
+            f"{path} is in format {document['format']}, and this version reads up to {FORMAT}: "
+            "upgrade the cookbook"
+        )
+    try:
+        return msgspec.convert(document, Results)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise UsageError(f"{path} is not a results file: {error}") from None

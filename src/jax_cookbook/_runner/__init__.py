@@ -1,0 +1,1 @@
+"""Checks recipes: starts worker processes, schedules them, and prints the outcome."""

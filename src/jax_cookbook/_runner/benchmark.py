@@ -1,0 +1,147 @@
+"""Keeps the state of one claim while it is being measured."""
+
+import math
+from dataclasses import dataclass, field
+
+from jax_cookbook._results.schema import ClaimResult, Point, Stated
+from jax_cookbook._spec.claims import Claim
+from jax_cookbook._spec.conditions import Host
+from jax_cookbook._spec.statements import RatioRange, Statement
+from jax_cookbook._stats import sampling
+from jax_cookbook._stats.intervals import Estimate
+from jax_cookbook._stats.verdicts import (
+    Judgement,
+    Run,
+    Verdict,
+    agreement,
+    judge_exact,
+    judge_timed,
+)
+from jax_cookbook._text import scrub
+
+
+@dataclass
+class Benchmark:
+    """Collects a claim's samples until its verdict is final.
+
+    Attributes:
+        claim: What is checked.
+        host: The machine, which selects the statement.
+        quick: Whether to use the shorter sampling plans.
+        runs: The samples of each process so far.
+        errors: Each variant's error against its reference.
+        failure: The verdict and reason, if the claim cannot be measured.
+    """
+
+    claim: Claim
+    host: Host
+    quick: bool
+    runs: list[Run] = field(default_factory=list)
+    errors: dict[str | None, float] = field(default_factory=dict)
+    failure: tuple[Verdict, str] | None = None
+
+    @property
+    def statement(self) -> Statement | None:
+        return self.claim.statement_for(self.host)
+
+    @property
+    def plan(self) -> sampling.Plan:
+        if self.claim.metric.kind == "steady":
+            return sampling.QUICK_STEADY if self.quick else sampling.STEADY
+        return sampling.QUICK_COLD if self.quick else sampling.COLD
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the claim needs another process."""
+        return self.failure is None and not (self.runs and self.judgement().is_final)
+
+    def series(self) -> sampling.Series:
+        """Returns an empty series for the next process to fill."""
+        statement = self.statement
+        return sampling.Series(
+            self.claim.variants[0],
+            self.claim.candidate,
+            is_clear=lambda found: statement is None or agreement(statement, found) != "straddles",
+            cores=statement.when.cores if statement else 1,
+        )
+
+    def judgement(self) -> Judgement:
+        """Judges the runs so far."""
+        statement = self.statement
+        if not self.claim.metric.is_timed:
+            return judge_exact(statement, self.runs)
+        assert statement is None or isinstance(statement, RatioRange)
+        return judge_timed(statement, self.runs, self.plan, quick=self.quick)
+
+    def point(self, size: int) -> Point | None:
+        """Returns the measurement as a point of a sweep.
+
+        A reading of zero or infinity gives None, because a logarithmic scale has no place for it.
+        """
+        found = self.judgement().estimate
+        if not all(0 < value < math.inf for value in (found.baseline, found.candidate)):
+            return None
+        return Point(
+            size=size,
+            ratio=found.ratio,
+            low=found.low,
+            high=found.high,
+            baseline_value=found.baseline,
+            candidate_value=found.candidate,
+        )
+
+    def result(self, recipe_id: str) -> ClaimResult:
+        """Returns the claim's entry for the results file."""
+        claim, statement, unit = self.claim, self.statement, self.claim.metric.unit
+        if self.failure:
+            verdict, reason = self.failure[0], scrub(self.failure[1])
+            estimate = Estimate(*[math.nan] * 5)
+        else:
+            judgement = self.judgement()
+            verdict, reason, estimate = judgement.verdict, judgement.reason, judgement.estimate
+        others = [
+            f"{other.describe(unit)} ({other.when})"
+            for other in claim.statements
+            if other is not statement and str(other.when)
+        ]
+        if verdict == "measured":
+            reason = f"stated only as {'; '.join(others)}" if others else "nothing is stated"
+        bounds = statement if isinstance(statement, RatioRange) else RatioRange()
+        return ClaimResult(
+            recipe=recipe_id,
+            claim=claim.name,
+            metric=claim.metric.name,
+            stated=statement.describe(unit) if statement else None,
+            ratio=_finite(estimate.ratio),
+            low=_finite(estimate.low),
+            high=_finite(estimate.high),
+            verdict=verdict,
+            reason=reason,
+            conditions=str(statement.when) if statement else "",
+            stated_elsewhere=others,
+            statements=[
+                Stated(stated=s.describe(unit), conditions=str(s.when), backend=s.when.backend)
+                for s in claim.statements
+            ],
+            floor=bounds.floor or None,
+            ceiling=_finite(bounds.ceiling),
+            backend=self.host.backend,
+            unit=unit,
+            baseline=claim.baseline,
+            candidate=claim.candidate,
+            baseline_value=_finite(estimate.baseline),
+            candidate_value=_finite(estimate.candidate),
+            baseline_error=self.errors.get(claim.baseline),
+            candidate_error=self.errors.get(claim.candidate),
+            myth=claim.myth,
+            processes=len(self.runs),
+            samples=[
+                [[float(f"{value:.6g}") for value in pair] for pair in run.pairs]
+                for run in self.runs
+                if claim.metric.is_timed
+            ],
+        )
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -1,0 +1,75 @@
+"""Hands out fresh workers, and can close them all from any thread."""
+
+import threading
+from weakref import WeakSet
+
+from jax_cookbook._runner.process import Worker, WorkerFailure
+from jax_cookbook._runner.protocol import Start
+from jax_cookbook._spec.process_config import ProcessConfig
+
+_DEFAULT = ProcessConfig()
+
+
+class WorkerPool:
+    """Starts workers, and keeps a spare one that has imported JAX and holds no device.
+
+    Args:
+        timeout: The limit, in seconds, on one request to a worker.
+        has_accelerator: A worker takes most of a GPU's memory and all of a TPU, so each one that
+            may use the device ends the one before it.
+        keeps_spare: For a recipe or two, the spare would most often be started for nothing.
+        verbose: Prints the output and tracebacks of every worker.
+    """
+
+    def __init__(
+        self,
+        timeout: float,
+        has_accelerator: bool = False,
+        keeps_spare: bool = True,
+        verbose: bool = False,
+    ) -> None:
+        self.verbose = verbose
+        self._keeps_spare = keeps_spare
+        self._has_accelerator = has_accelerator
+        self._on_device: Worker | None = None
+        self._timeout = timeout
+        self._lock = threading.Lock()
+        self._spare: Worker | None = None
+        self._started: WeakSet[Worker] = WeakSet()
+        self._is_closed = False
+
+    def take(self, config: ProcessConfig) -> Worker:
+        """Returns a worker that has run nothing yet. The caller closes it."""
+        with self._lock:
+            if self._is_closed:
+                raise WorkerFailure("the check was stopped")
+            if config == _DEFAULT and self._keeps_spare:
+                worker, self._spare = self._spare or self._start(config), self._start(config)
+            else:
+                worker = self._start(config)
+            if self._has_accelerator and config.backend != "cpu":
+                if self._on_device:
+                    self._on_device.close()
+                self._on_device = worker
+            return worker
+
+    def wait_until_idle(self) -> None:
+        """Waits for the spare worker to finish importing. Nothing may be timed before that."""
+        if self._spare:
+            try:
+                self._spare.finish()
+            except WorkerFailure:
+                self._spare.close()  # whoever needs one will meet the same failure
+                self._spare = None
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        for worker in list(self._started):
+            worker.close()
+
+    def _start(self, config: ProcessConfig) -> Worker:
+        worker = Worker(config, self._timeout, verbose=self.verbose)
+        self._started.add(worker)
+        worker.send(Start(config.cores))
+        return worker

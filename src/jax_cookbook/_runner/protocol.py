@@ -1,0 +1,114 @@
+"""Defines the messages between the parent process and a worker. They travel as pickles."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
+
+from jax_cookbook._spec.claims import Claim
+from jax_cookbook._spec.conditions import Host
+
+if TYPE_CHECKING:  # it imports NumPy, whose threads must not start before a worker is pinned
+    from jax_cookbook._measure.outputs import Leaves
+
+Answer = TypeVar("Answer")
+
+
+class SweepSpec(NamedTuple):
+    """A sweep without the function that builds its variants, which stays in the worker."""
+
+    parameter: str
+    sizes: tuple[int, ...]
+    claims: list[Claim]
+
+
+class Declarations(NamedTuple):
+    """The claims and sweeps of a recipe."""
+
+    claims: list[Claim]
+    sweeps: list[SweepSpec]
+
+
+class Outputs(NamedTuple):
+    """A variant's output on the host, and its reference if it has one."""
+
+    output: "Leaves"
+    reference: "Leaves | None"
+
+
+class Request(Generic[Answer]):
+    """A message from the parent. The type parameter is the type of the worker's answer."""
+
+
+@dataclass(frozen=True)
+class Start(Request[None]):
+    """Pins the worker to this many CPUs, if a number is given, and imports JAX."""
+
+    cores: int | None
+
+
+@dataclass(frozen=True)
+class GetHost(Request[Host]):
+    """Starts JAX's backend, and describes the machine."""
+
+
+@dataclass(frozen=True)
+class Load(Request[None]):
+    """Imports a recipe."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class GetDeclarations(Request[Declarations]):
+    """Validates and returns the claims and sweeps of the loaded recipe."""
+
+
+@dataclass(frozen=True)
+class SelectSize(Request[None]):
+    """Replaces the variants with those of one sweep, given by its index, at one size."""
+
+    sweep: int
+    size: int
+
+
+@dataclass(frozen=True)
+class GetOutputs(Request[Outputs]):
+    """Calls a variant once. With `precise`, matrix multiplications use the highest precision."""
+
+    variant: str
+    precise: bool = False
+
+
+@dataclass(frozen=True)
+class WarmUp(Request[None]):
+    """Builds a variant and warms it up for a metric, unless that has been done."""
+
+    variant: str
+    metric: str
+
+
+@dataclass(frozen=True)
+class Sample(Request[float]):
+    """Takes one sample of a metric."""
+
+    variant: str
+    metric: str
+
+
+@dataclass(frozen=True)
+class Success:
+    """A worker's answer. It is pickled separately, so that a bad value fails only its request."""
+
+    pickled: bytes
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A worker's reply when it has no answer."""
+
+    verdict: Literal["error", "skipped"]
+    reason: str
+    traceback: str = ""
+
+
+Reply = Success | Failure

@@ -1,0 +1,108 @@
+"""Checks one recipe: outputs first, then samples, in as many processes as its verdicts need."""
+
+import traceback
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from jax_cookbook._results.schema import NEEDS_LARGE, ClaimResult, Curve, Mode
+from jax_cookbook._runner.benchmark import Benchmark
+from jax_cookbook._runner.measurements import add_run, compare_outputs
+from jax_cookbook._runner.pool import WorkerPool
+from jax_cookbook._runner.process import WorkerFailure
+from jax_cookbook._runner.protocol import GetDeclarations, GetHost, SweepSpec
+from jax_cookbook._runner.recipe_workers import RecipeWorkers
+from jax_cookbook._runner.scheduler import Steps
+from jax_cookbook._spec.conditions import Host
+from jax_cookbook._spec.recipes import Recipe
+from jax_cookbook._system.free_cores import MAX_WAIT, QUICK_MAX_WAIT, CoreGate
+from jax_cookbook._text import scrub
+
+
+@dataclass
+class Outcome:
+    """The claims and curves that checking one recipe produced."""
+
+    claims: list[ClaimResult]
+    curves: list[Curve] = field(default_factory=list)
+
+
+def check_recipe(recipe: Recipe, mode: Mode, pool: WorkerPool) -> Steps[Outcome]:
+    """Checks a recipe, as steps for the scheduler. Any failure becomes a verdict."""
+    try:
+        return (yield from _check(recipe, mode, pool))
+    except WorkerFailure as failure:
+        return Outcome([_unloadable(recipe, failure)])
+    except Exception as error:  # whatever one recipe provokes, the others' results must survive
+        if pool.verbose:
+            traceback.print_exc()
+        return Outcome([_unloadable(recipe, WorkerFailure(f"{type(error).__name__}: {error}"))])
+
+
+def _check(recipe: Recipe, mode: Mode, pool: WorkerPool) -> Steps[Outcome]:
+    gate = CoreGate(max_wait=QUICK_MAX_WAIT if mode == "quick" else MAX_WAIT)
+    with closing(RecipeWorkers(recipe, pool, gate)) as workers:
+        claims, sweeps = workers.ask_recipe(GetDeclarations())
+        host = workers.ask_recipe(GetHost())
+        _check_variant_names(recipe, {name for claim in claims for name in claim.variants})
+        benchmarks = [Benchmark(claim, host, quick=mode == "quick") for claim in claims]
+        for benchmark in benchmarks:
+            if benchmark.claim.large and mode != "large":
+                benchmark.failure = ("skipped", NEEDS_LARGE)
+        compare_outputs(workers, [benchmark for benchmark in benchmarks if benchmark.is_open])
+        while any(benchmark.is_open for benchmark in benchmarks):
+            yield from add_run(workers, benchmarks)
+            workers.close()
+        outcome = Outcome([benchmark.result(recipe.id) for benchmark in benchmarks])
+        for index, sweep in enumerate(sweeps if mode == "large" else ()):
+            yield from _sweep(workers, index, sweep, host, outcome)
+    return outcome
+
+
+def _sweep(
+    workers: RecipeWorkers, index: int, sweep: SweepSpec, host: Host, outcome: Outcome
+) -> Steps[None]:
+    """Adds the sweep's curves to the outcome or, if a size fails, one claim that says why."""
+    rows = []
+    for size in sweep.sizes:
+        workers.select_size(index, size)
+        benchmarks = [Benchmark(claim, host, quick=False) for claim in sweep.claims]
+        compare_outputs(workers, benchmarks)
+        yield from add_run(workers, benchmarks)
+        if failed := next((benchmark for benchmark in benchmarks if benchmark.failure), None):
+            result = failed.result(workers.recipe.id)
+            name = f"{result.claim}, at {size:,} {sweep.parameter}"
+            outcome.claims.append(replace(result, claim=name))
+            return
+        rows.append([benchmark.point(size) for benchmark in benchmarks])
+    outcome.curves += [
+        Curve(
+            recipe=workers.recipe.id,
+            parameter=sweep.parameter,
+            metric=claim.metric.name,
+            unit=claim.metric.unit,
+            baseline=claim.variants[0],
+            candidate=claim.candidate,
+            points=[point for point in points if point],
+        )
+        for claim, *points in zip(sweep.claims, *rows, strict=True)
+    ]
+
+
+def _check_variant_names(recipe: Recipe, claimed: set[str]) -> None:
+    if unknown := sorted(map(repr, recipe.variant_processes.keys() - claimed)):
+        raise WorkerFailure(f"PROCESS names {', '.join(unknown)}, which no claim uses")
+
+
+def _unloadable(recipe: Recipe, failure: WorkerFailure) -> ClaimResult:
+    """Returns the single entry of a recipe that failed before its claims could be judged."""
+    return ClaimResult(
+        recipe=recipe.id,
+        claim="loading the recipe",
+        metric="",
+        stated=None,
+        ratio=None,
+        low=None,
+        high=None,
+        verdict=failure.verdict,
+        reason=scrub(str(failure)),
+    )

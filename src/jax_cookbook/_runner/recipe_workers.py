@@ -1,0 +1,67 @@
+"""Sends each request about a recipe to the worker whose process its variant declares."""
+
+from jax_cookbook._runner.pool import WorkerPool
+from jax_cookbook._runner.process import Worker, WorkerFailure
+from jax_cookbook._runner.protocol import Answer, Load, Request, SelectSize
+from jax_cookbook._spec.process_config import ProcessConfig
+from jax_cookbook._spec.recipes import Recipe
+from jax_cookbook._system.free_cores import CoreGate
+
+
+class VariantFailure(WorkerFailure):
+    """A failure that affects only the claims about one variant."""
+
+    def __init__(self, variant: str, cause: WorkerFailure) -> None:
+        super().__init__(
+            f"'{variant}': {cause}" if cause.verdict == "error" else str(cause), cause.verdict
+        )
+        self.variant = variant
+
+
+class RecipeWorkers:
+    """The workers of one recipe: one for each process configuration, started on first use."""
+
+    def __init__(self, recipe: Recipe, pool: WorkerPool, gate: CoreGate) -> None:
+        self.recipe = recipe
+        self.pool = pool
+        self.gate = gate
+        self._size: SelectSize | None = None
+        self._workers: dict[ProcessConfig, Worker] = {}
+
+    def ask_recipe(self, request: Request[Answer]) -> Answer:
+        """Asks the worker that has the recipe's own configuration."""
+        return self._worker(self.recipe.process).ask(request)
+
+    def ask_variant(self, variant: str, request: Request[Answer]) -> Answer:
+        """Asks the worker that runs this variant. Raises VariantFailure if it has no answer."""
+        try:
+            return self._worker(self.recipe.process_of(variant)).ask(request)
+        except WorkerFailure as failure:
+            raise VariantFailure(variant, failure) from None
+
+    def select_size(self, sweep: int, size: int) -> None:
+        """Makes every worker, including later ones, use the variants of a sweep at this size."""
+        self._size = SelectSize(sweep, size)
+        for worker in self._workers.values():
+            if worker.is_alive:
+                worker.ask(self._size)
+
+    def close(self) -> None:
+        """Ends the workers. The next request starts a fresh one."""
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def _worker(self, config: ProcessConfig) -> Worker:
+        if config in self._workers and not self._workers[config].is_alive:
+            self._workers.pop(config).close()
+        if config not in self._workers:
+            worker = self._workers[config] = self.pool.take(config)
+            worker.label = self.recipe.id
+            try:
+                worker.ask(Load(self.recipe.path))
+                if self._size:
+                    worker.ask(self._size)
+            except WorkerFailure:
+                worker.close()
+                raise
+        return self._workers[config]

@@ -1,0 +1,185 @@
+"""Prints a check: progress and a table in a terminal, or plain lines in a log."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from jax_cookbook._results import break_even, formatting
+from jax_cookbook._results.formatting import describe_settings
+from jax_cookbook._results.schema import NEEDS_LARGE, ClaimResult, Results
+from jax_cookbook._text import one_line, plural
+
+_STYLES = {
+    "held": "green",
+    "refuted": "bold red",
+    "error": "bold red",
+    "inconclusive": "yellow",
+    "measured": "cyan",
+    "skipped": "dim",
+}
+
+
+class LogReporter:
+    """Prints one line for each claim, as soon as its recipe is done.
+
+    `reruns` holds the command that checks each recipe alone, to show under a failed claim.
+    """
+
+    def __init__(self, console: Console, reruns: Mapping[str, str]) -> None:
+        self.console = console
+        self._reruns = reruns
+        self._warning = ""
+
+    def warn(self, warning: str) -> None:
+        """Prints a warning now, and again at the end, when the top has scrolled away."""
+        self._warning = warning
+        if warning:
+            self._print(f"Warning: {warning}", "bold yellow")
+
+    def note(self, note: str) -> None:
+        self._print(note)
+
+    @contextmanager
+    def running(self, results: Results, recipes: int) -> Iterator[None]:
+        """Prints the heading, and shows progress while the block runs."""
+        self._print(f"Checking {plural(recipes, 'recipe')} on {results.environment}")
+        if results.environment.settings:
+            self._print(f"Settings: {describe_settings(results.environment.settings)}")
+        yield
+
+    def step(self, step: str) -> None:
+        """Shows what the check is doing now. A log leaves that out."""
+        pass
+
+    def end(self, recipe_id: str, claims: list[ClaimResult]) -> None:
+        """Prints a finished recipe's verdicts."""
+        for claim in claims:
+            measured = formatting.measured(claim)
+            parts = [
+                claim.stated and f"stated {claim.stated}",
+                measured and f"measured {measured}",
+                measured and claim.is_timed and formatting.processes(claim),
+                formatting.errors(claim),
+                claim.reason,
+            ]
+            details = "; ".join(part for part in parts if part)
+            self._print(f"{claim.verdict:<12} {claim.recipe} | {claim.claim} | {details}")
+
+    def conclude(self, results: Results) -> None:
+        """Prints the sweeps, the details of each claim that did not hold, and the totals."""
+        for curve in results.curves:
+            name = f"{curve.metric}: {curve.candidate} vs {curve.baseline}"
+            self._print(f"{'sweep':<12} {curve.recipe} | {name} | {break_even.describe(curve)}")
+        for claim in results.claims:
+            if claim.fails(strict=True):
+                self._explain(claim, results)
+        seconds = sum(recipe.seconds for recipe in results.recipes)
+        self.console.print()
+        self._print(
+            f"{formatting.tally(results.claims)} in {seconds:.0f} s on {results.environment}",
+            "bold",
+        )
+        if not results.complete:
+            self._print(
+                "Interrupted: these results are partial. --resume continues from a --json file.",
+                "yellow",
+            )
+        self.warn(self._warning)
+
+    def _explain(self, claim: ClaimResult, results: Results) -> None:
+        measured = formatting.measured(claim)
+        details = {
+            "stated": claim.stated,
+            "this machine": measured and f"{measured}, in {formatting.processes(claim)}",
+            "reason": claim.reason,
+            "your settings": describe_settings(results.environment.settings),
+            "rerun": self._reruns.get(claim.recipe),
+        }
+        self.console.print()
+        self._print(
+            f"{claim.verdict.upper()} {claim.recipe} | {claim.claim}", _STYLES[claim.verdict]
+        )
+        for label, detail in details.items():
+            if detail:
+                self._print(f"  {label + ':':<14} {detail}")
+
+    def _print(self, line: str, style: str = "") -> None:
+        self.console.print(Text(one_line(line), style), soft_wrap=True)
+
+
+class TerminalReporter(LogReporter):
+    """Shows a progress bar while measuring, and one table at the end."""
+
+    def __init__(self, console: Console, reruns: Mapping[str, str]) -> None:
+        super().__init__(console, reruns)
+        # Drawn between steps only: a refresh thread would compete with what is being timed.
+        self._progress = Progress(
+            BarColumn(bar_width=20),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            auto_refresh=False,
+            transient=True,
+        )
+        self._task = self._progress.add_task("")
+
+    @contextmanager
+    def running(self, results: Results, recipes: int) -> Iterator[None]:
+        self._progress.update(self._task, total=recipes)
+        with super().running(results, recipes), self._progress:
+            yield
+
+    def step(self, step: str) -> None:
+        self._progress.update(self._task, description=one_line(step), refresh=True)
+
+    def end(self, recipe_id: str, claims: list[ClaimResult]) -> None:
+        self._progress.advance(self._task)
+        self._print(f"  {recipe_id}: {formatting.tally(claims)}", "dim")
+
+    def conclude(self, results: Results) -> None:
+        if results.claims:
+            self.console.print(_table(results))
+        super().conclude(results)
+
+
+def _table(results: Results) -> Table:
+    table = Table(
+        box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, caption_justify="left"
+    )
+    for heading in ("claim", "stated", "measured (95% interval)"):
+        table.add_column(heading, overflow="fold")
+    table.add_column("verdict", no_wrap=True)
+    for recipe in results.recipes:
+        table.add_row(Text(one_line(recipe.id), "bold"))
+        claims = results.claims_of(recipe.id)
+        for claim in claims:
+            if claim.reason == NEEDS_LARGE:
+                continue
+            measured = Text(formatting.measured(claim))
+            if measured and claim.is_timed and claim.processes == 1:
+                measured.append("*")
+                table.caption = "* from one process: it leaves out the spread between processes"
+            if note := claim.reason if claim.verdict == "skipped" else formatting.errors(claim):
+                measured.append("\n" * bool(measured) + one_line(note), "dim")
+            table.add_row(
+                Text(one_line(claim.claim)),
+                Text(claim.stated or "–"),
+                measured,
+                Text(claim.verdict, _STYLES[claim.verdict]),
+            )
+        if large := sum(claim.reason == NEEDS_LARGE for claim in claims):
+            table.add_row(f"{large} more", "", NEEDS_LARGE, "skipped", style="dim")
+        table.add_section()
+    return table
+
+
+def reporter_for_output(reruns: Mapping[str, str]) -> LogReporter:
+    """Returns the reporter that suits standard output."""
+    console = Console(highlight=False)
+    return (TerminalReporter if console.is_interactive else LogReporter)(console, reruns)

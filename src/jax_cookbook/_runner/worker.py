@@ -1,0 +1,223 @@
+"""Runs in a worker process: loads one recipe and takes the samples that the parent asks for."""
+
+import copy
+import gc
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from jax_cookbook._runner import protocol
+from jax_cookbook._spec.claims import Claim
+from jax_cookbook._spec.conditions import Host
+from jax_cookbook._spec.metrics import Metric
+from jax_cookbook._spec.sweeps import Sweep
+from jax_cookbook._spec.variant import Variant, Variants
+from jax_cookbook._system import cpu
+from jax_cookbook.errors import MeasurementError, Skip
+
+
+class RequestHandler:
+    """Answers the parent's requests. Nothing imports JAX before `start`."""
+
+    def __init__(self) -> None:
+        self.path = Path()
+        self._module = ModuleType("recipe")
+        self._variants: Variants | None = None
+        self._build_variants: Callable[[], Variants] = lambda: self._module.variants()
+        self._samplers: dict[tuple[str, str], Callable[[], float]] = {}
+
+    def handle(self, request: protocol.Request[Any]) -> object:
+        """Carries out a request, and returns its answer."""
+        match request:
+            case protocol.Start(cores):
+                self.start(cores)
+            case protocol.GetHost():
+                return self.host()
+            case protocol.Load(path):
+                self.load(path)
+            case protocol.GetDeclarations():
+                return protocol.Declarations(self.claims(), self.sweeps())
+            case protocol.SelectSize(sweep, size):
+                self.select_size(sweep, size)
+            case protocol.GetOutputs(variant, precise):
+                return self.outputs(variant, precise)
+            case protocol.WarmUp(variant, metric):
+                self.sampler(variant, metric)
+            case protocol.Sample(variant, metric):
+                return float(self.sampler(variant, metric)())
+            case _:
+                raise TypeError(f"unknown request {request!r}")
+        return None
+
+    def start(self, cores: int | None) -> None:
+        """Pins the process and then imports JAX, whose thread pools are sized when they start."""
+        if cores:
+            if sys.platform != "linux":
+                raise Skip("needs Linux, to hold a process to some of the cores")
+            if len(cpus := cpu.allowed_cpus()) < cores:
+                raise Skip(f"needs {cores} cores, and {len(cpus)} can be used")
+            os.sched_setaffinity(0, cpus[:cores])
+        gc.disable()  # until `load` is done: collecting during imports frees nothing, slowly
+        import_module("jax")
+
+    def load(self, path: Path) -> None:
+        self.path = path
+        sys.path.append(str(path.parent))  # for its helpers; last, so that it shadows nothing
+        spec = spec_from_file_location("cookbook_recipe", path)
+        assert spec is not None and spec.loader is not None
+        self._module = sys.modules[spec.name] = module_from_spec(spec)
+        spec.loader.exec_module(self._module)
+        gc.freeze()  # or every collection before a cold sample would walk all the libraries
+        gc.enable()
+
+    def host(self) -> Host:
+        import jax
+
+        return Host(
+            backend=jax.default_backend(),
+            device_kind=jax.devices()[0].device_kind,
+            devices=jax.device_count(),
+            jax=jax.__version__,
+            cores=cpu.usable_cores(),
+            cpu_features=cpu.cpu_features(),
+            capability=str(getattr(jax.devices()[0], "compute_capability", "")),
+        )
+
+    def claims(self) -> list[Claim]:
+        claims = getattr(self._module, "CLAIMS", None)
+        if not (
+            isinstance(claims, list | tuple)
+            and claims
+            and all(isinstance(c, Claim) for c in claims)
+        ):
+            raise MeasurementError("a recipe needs CLAIMS, a list of at least one Claim")
+        if not callable(getattr(self._module, "variants", None)):
+            raise MeasurementError("a recipe needs a function variants() that returns a dict")
+        names = [claim.name for claim in claims]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise MeasurementError(
+                f"'{repeated[0]}' is claimed twice; give one Claim both statements"
+            )
+        return [_portable(claim) for claim in claims]
+
+    def sweeps(self) -> list[protocol.SweepSpec]:
+        sweeps = getattr(self._module, "SWEEPS", [])
+        if not (isinstance(sweeps, list | tuple) and all(isinstance(s, Sweep) for s in sweeps)):
+            raise MeasurementError("SWEEPS must be a list of Sweep")
+        metrics = {metric.name: metric for metric in self._metrics()}
+        if shared := [each.name for each in self._metrics() if each != metrics[each.name]]:
+            raise MeasurementError(f"two different metrics are both called '{shared[0]}'")
+        return [
+            protocol.SweepSpec(sweep.parameter, sweep.sizes, list(map(_portable, sweep.claims)))
+            for sweep in sweeps
+        ]
+
+    def select_size(self, sweep: int, size: int) -> None:
+        self._variants, self._samplers = None, {}
+        self._build_variants = partial(self._module.SWEEPS[sweep].variants, size)
+
+    def outputs(self, name: str, precise: bool) -> protocol.Outputs:
+        import jax
+
+        from jax_cookbook._measure.arrays import to_host
+        from jax_cookbook._measure.probes import output_of
+
+        variant = self._variant(name)
+        with jax.default_matmul_precision("highest") if precise else nullcontext():
+            output = output_of(variant)
+        return protocol.Outputs(output, to_host(variant.reference()) if variant.reference else None)
+
+    def sampler(self, name: str, metric_name: str) -> Callable[[], float]:
+        """Returns the sampler of a variant and a metric, and makes it on first use."""
+        from jax_cookbook._measure.samplers import make_sampler
+
+        if (name, metric_name) not in self._samplers:
+            metric = next(each for each in self._metrics() if each.name == metric_name)
+            self._samplers[name, metric_name] = make_sampler(metric, self._variant(name))
+        return self._samplers[name, metric_name]
+
+    def _metrics(self) -> list[Metric]:
+        swept = [claim for sweep in getattr(self._module, "SWEEPS", []) for claim in sweep.claims]
+        return [claim.metric for claim in (*self._module.CLAIMS, *swept)]
+
+    def _variant(self, name: str) -> Variant:
+        """Returns a variant by name, and builds it on first use."""
+        if self._variants is None:
+            variants = self._build_variants()
+            if not isinstance(variants, dict):
+                raise MeasurementError("variants() must return a dict of names and Variants")
+            self._variants = variants
+        if name not in self._variants:
+            raise MeasurementError(f"variants() has only {', '.join(map(repr, self._variants))}")
+        entry = self._variants[name]
+        variant = entry() if callable(entry) else entry
+        if not isinstance(variant, Variant):
+            raise MeasurementError(f"it is a {type(variant).__name__}, and must be a Variant")
+        self._variants[name] = variant
+        return variant
+
+
+def _portable(claim: Claim) -> Claim:
+    """Copies a claim without its metric's options, which may hold the recipe's own functions."""
+    claim = copy.copy(claim)
+    claim.metric = replace(claim.metric, options=())
+    return claim
+
+
+def _reply(handler: RequestHandler, request: protocol.Request[Any]) -> protocol.Reply:
+    """Handles a request, and turns any exception into a failure that names the recipe's line."""
+    try:
+        return protocol.Success(pickle.dumps(handler.handle(request)))
+    except Skip as skip:
+        return protocol.Failure("skipped", str(skip))
+    except MeasurementError as error:
+        return protocol.Failure("error", str(error))
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(handler.path)]
+        place = f" ({handler.path.name}, line {lines[-1]})" if lines else ""
+        message = str(error).strip().partition("\n")[0][:500]
+        reason = f"{type(error).__name__}: {message}{place}"
+        return protocol.Failure("error", reason, traceback.format_exc())
+
+
+def _end_with_parent(parent: int) -> None:
+    """Kills this process group once the parent is gone, even if a recipe is hanging."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    if sys.platform != "win32":
+        os.killpg(0, signal.SIGKILL)
+
+
+def serve() -> None:
+    """Reads requests from standard input, and writes replies to standard output, for ever."""
+    # The pipes move to private descriptors, out of reach of a recipe's print() and input().
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    handler = RequestHandler()
+    while True:
+        try:
+            request = pickle.load(requests)
+        except EOFError:
+            threading.Event().wait()  # the parent is gone, and the thread above ends the group
+        answers.write(pickle.dumps(_reply(handler, request)))
+        answers.flush()
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,1 @@
+"""Defines what a recipe declares: variants, claims, metrics, sweeps and process settings."""

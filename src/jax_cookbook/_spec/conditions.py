@@ -1,0 +1,85 @@
+"""Defines the conditions under which a statement applies to a machine."""
+
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+
+
+@dataclass(frozen=True)
+class Host:
+    """The machine as a worker sees it once JAX has started."""
+
+    backend: str
+    device_kind: str
+    devices: int
+    jax: str
+    cores: int
+    cpu_features: frozenset[str]
+    capability: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class When:
+    """Conditions on the machine, all of which must be met.
+
+    Attributes:
+        backend: "cpu", "gpu" or "tpu".
+        jax: A version range, such as ">=0.11".
+        capability: A range of NVIDIA compute capabilities, such as ">=8.0". It needs "gpu".
+        cores: The least number of usable cores. They must also be free of other work.
+        devices: The least number of JAX devices.
+        cpu_has: CPU features that must be present, named as in /proc/cpuinfo.
+        cpu_lacks: CPU features that must be absent.
+    """
+
+    backend: str | None = None
+    jax: str | None = None
+    capability: str | None = None
+    cores: int = 1
+    devices: int = 1
+    cpu_has: tuple[str, ...] = ()
+    cpu_lacks: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # A misspelt condition would never be met, and so switch its claim off in silence.
+        if self.backend not in (None, "cpu", "gpu", "tpu"):
+            raise ValueError(f"backend must be 'cpu', 'gpu' or 'tpu', not {self.backend!r}")
+        if isinstance(self.cpu_has, str) or isinstance(self.cpu_lacks, str):
+            raise TypeError("cpu_has and cpu_lacks take a tuple of feature names")
+        if not (isinstance(self.cores, int) and isinstance(self.devices, int)):
+            raise TypeError("cores and devices take whole numbers")
+        if self.capability and self.backend != "gpu":
+            raise ValueError("capability is an NVIDIA GPU's, so it needs backend='gpu'")
+        SpecifierSet(self.jax or "")
+        SpecifierSet(self.capability or "")
+
+    def met_by(self, host: Host) -> bool:
+        return (
+            self.backend in (None, host.backend)
+            and SpecifierSet(self.jax or "").contains(host.jax, prereleases=True)
+            and (not self.capability or _is_within(host.capability, self.capability))
+            and host.cores >= self.cores
+            and host.devices >= self.devices
+            and host.cpu_features.issuperset(self.cpu_has)
+            and host.cpu_features.isdisjoint(self.cpu_lacks)
+        )
+
+    def __str__(self) -> str:
+        parts = [
+            self.backend and self.backend.upper(),
+            self.jax and f"JAX {self.jax}",
+            self.capability and f"compute capability {self.capability}",
+            self.cores > 1 and f"{self.cores} or more cores",
+            self.devices > 1 and f"{self.devices} or more devices",
+            *self.cpu_has,
+            *(f"no {feature}" for feature in self.cpu_lacks),
+        ]
+        return ", ".join(part for part in parts if part)
+
+
+def _is_within(capability: str, wanted: str) -> bool:
+    """Tests a compute capability against a range. A name such as "gfx942" is in no range."""
+    return capability.replace(".", "").isdigit() and SpecifierSet(wanted).contains(capability)
+
+
+EVERYWHERE = When()

@@ -1,0 +1,136 @@
+"""Finds recipes and reads what they declare, without importing them."""
+
+import ast
+import difflib
+import hashlib
+import re
+import tokenize
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from jax_cookbook._spec.code_hash import code_hash
+from jax_cookbook._spec.process_config import ProcessConfig, parse_process
+from jax_cookbook.errors import UsageError
+
+# The markers are those of pymdownx.snippets, which puts the same region on the recipe's page.
+_CODE_REGION = re.compile(r"^# --8<-- \[start:code\]\n(.*?)^# --8<-- \[end:code\]$", re.M | re.S)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A recipe module, described from its source text without importing it."""
+
+    path: Path
+    title: str
+    source: str
+    process: ProcessConfig = field(default_factory=ProcessConfig)
+    variant_processes: Mapping[str, ProcessConfig] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return self.path.stem.replace("_", "-")
+
+    @property
+    def chapter(self) -> str:
+        return self.path.parent.name.replace("_", "-")
+
+    @property
+    def source_hash(self) -> str:
+        """The hash of the module's text."""
+        return hashlib.sha256(self.source.encode()).hexdigest()
+
+    @cached_property
+    def code_hash(self) -> str:
+        """The hash of the module's code and of its helper modules, without comments or layout."""
+        return code_hash(self.source, self.path.parent)
+
+    @property
+    def has_sweeps(self) -> bool:
+        return bool(re.search(r"^SWEEPS\b", self.source, re.M))
+
+    @property
+    def code(self) -> str:
+        """The region of the module that a user copies."""
+        region = _CODE_REGION.search(self.source)
+        if region is None:
+            raise UsageError(f"{self.path.name} has no '# --8<-- [start:code]' region to show")
+        return region[1].strip() + "\n"
+
+    def process_of(self, variant: str) -> ProcessConfig:
+        return self.variant_processes.get(variant, self.process)
+
+
+def read_recipe(path: Path) -> Recipe:
+    """Reads a recipe file. Raises UsageError if it is unreadable or malformed."""
+    try:
+        # Decodes as Python does, so a BOM or CRLF changes neither the text nor its hash.
+        with tokenize.open(path) as file:
+            source = file.read()
+        module = ast.parse(source, path.name)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"{path} is not valid UTF-8 Python: {error}") from None
+    try:
+        process, variant_processes = parse_process(_literal(module, "PROCESS"))
+    except ValueError as error:
+        raise UsageError(f"{path}: PROCESS {error}") from None
+    title = (ast.get_docstring(module) or path.stem).splitlines()[0].rstrip(".")
+    return Recipe(path.resolve(), title, source, process, variant_processes)
+
+
+def _literal(module: ast.Module, name: str) -> object:
+    """Returns the literal that the module assigns to `name`, or {} if it assigns none."""
+    for node in module.body:
+        match node:
+            case ast.Assign([ast.Name(found)], value) | ast.AnnAssign(ast.Name(found), _, value):
+                if found == name and value is not None:
+                    try:
+                        return ast.literal_eval(value)
+                    except (ValueError, TypeError):
+                        raise ValueError("must be a literal: it is read before import") from None
+    return {}
+
+
+def book_directory() -> Path:
+    """Returns the folder of recipes: inside an installed package, or beside src/ in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "recipes" if (package / "recipes").is_dir() else package.parents[1] / "recipes"
+
+
+def all_recipes(directory: Path | None = None) -> list[Recipe]:
+    """Reads every recipe of the book. Files that start with an underscore are helpers."""
+    paths = (directory or book_directory()).glob("*/[!_.]*.py")
+    return _distinct([read_recipe(path) for path in sorted(paths)])
+
+
+def select(targets: Sequence[str]) -> list[Recipe]:
+    """Returns the recipes named by ids, chapters and file names, or the whole book if none are."""
+    book = all_recipes()
+    return _distinct([recipe for target in targets for recipe in _resolve(target, book)] or book)
+
+
+def _resolve(target: str, book: list[Recipe]) -> list[Recipe]:
+    if target.endswith(".py"):
+        return [read_recipe(Path(target).expanduser())]
+    name = target.replace("_", "-")
+    if found := [recipe for recipe in book if name in (recipe.id, recipe.chapter)]:
+        return found
+    names = sorted({recipe.id for recipe in book} | {recipe.chapter for recipe in book})
+    nearest = difflib.get_close_matches(name.lower(), names, n=1) or [
+        known for known in names if name and name.lower() in known
+    ]
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else "'jax-cookbook list' shows them all."
+    raise UsageError(f"no recipe or chapter is called {target!r}. {hint}")
+
+
+def _distinct(recipes: list[Recipe]) -> list[Recipe]:
+    """Drops repeated recipes, and refuses two different files with one id."""
+    by_id: dict[str, Recipe] = {}
+    for recipe in recipes:
+        first = by_id.setdefault(recipe.id, recipe)
+        if first.path != recipe.path:
+            raise UsageError(f"{first.path} and {recipe.path} share the id '{recipe.id}'")
+    return list(by_id.values())

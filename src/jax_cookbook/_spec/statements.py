@@ -1,0 +1,114 @@
+"""Defines what a claim can state. Ratios are baseline / candidate, so above 1 is better."""
+
+import math
+from dataclasses import dataclass
+
+from jax_cookbook._spec.conditions import EVERYWHERE, When
+from jax_cookbook._system.cpu import usable_cores
+from jax_cookbook._text import comparatives, format_factor, format_value
+
+
+@dataclass(frozen=True)
+class RatioRange:
+    """States that the ratio lies between a floor and a ceiling. Either may be open."""
+
+    floor: float = 0.0
+    ceiling: float = math.inf
+    when: When = EVERYWHERE
+
+    @property
+    def is_band(self) -> bool:
+        return self.floor > 0 and self.ceiling < math.inf
+
+    def describe(self, unit: str) -> str:
+        better, worse = comparatives(unit)
+        if self.is_band:
+            return "the same" + (f" within {self.ceiling - 1:.0%}" if self.ceiling > 1 else "")
+        if self.floor > 1:
+            return f"at least {format_factor(self.floor)} {better}"
+        if self.floor > 0:
+            return f"at most {format_factor(1 / self.floor)} {worse}"
+        if self.ceiling > 1:
+            return f"at most {format_factor(self.ceiling)} {better}"
+        return f"at least {format_factor(1 / self.ceiling)} {worse}"
+
+
+@dataclass(frozen=True)
+class Counts:
+    """States the candidate's exact count, and optionally the baseline's."""
+
+    baseline: int | None
+    candidate: int
+    when: When = EVERYWHERE
+
+    def describe(self, unit: str) -> str:
+        before = "" if self.baseline is None else f"{self.baseline:,} → "
+        return f"exactly {before}{self.candidate:,}"
+
+
+@dataclass(frozen=True)
+class Limit:
+    """States that the candidate's own value is under a limit."""
+
+    limit: float
+    when: When = EVERYWHERE
+
+    def describe(self, unit: str) -> str:
+        return f"under {format_value(self.limit, unit)}"
+
+
+Statement = RatioRange | Counts | Limit
+
+
+def at_least(factor: float, *, when: When = EVERYWHERE) -> RatioRange:
+    """States that the candidate is at least `factor` times better."""
+    return RatioRange(floor=_above_one(factor), when=when)
+
+
+def scales_with_cores() -> RatioRange:
+    """States a speedup that grows with the CPU's usable cores.
+
+    The floor is a third of the gain at 90% parallel efficiency.
+
+    It stops rising at 8 cores, where a workload sized for a quick check runs out of work to share.
+    """
+    cores = min(max(usable_cores(), 2), 8)
+    return at_least(1 + (0.9 * cores - 1) / 3, when=When(backend="cpu", cores=cores))
+
+
+def no_worse_than(factor: float, *, when: When = EVERYWHERE) -> RatioRange:
+    """States that the candidate costs at most `factor` times the baseline."""
+    return RatioRange(floor=1 / _above_one(factor), when=when)
+
+
+def no_better_than(factor: float, *, when: When = EVERYWHERE) -> RatioRange:
+    """States that the candidate is at most `factor` times better."""
+    return RatioRange(ceiling=_above_one(factor), when=when)
+
+
+def worse_by(factor: float, *, when: When = EVERYWHERE) -> RatioRange:
+    """States that the candidate costs at least `factor` times the baseline."""
+    return RatioRange(ceiling=1 / _above_one(factor), when=when)
+
+
+def within(fraction: float, *, when: When = EVERYWHERE) -> RatioRange:
+    """States that neither side costs more than `1 + fraction` times the other."""
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"within() takes a fraction, such as 0.25 for 25%, not {fraction!r}")
+    return RatioRange(1 / (1 + fraction), 1 + fraction, when)
+
+
+def exactly(*, baseline: int | None = None, candidate: int, when: When = EVERYWHERE) -> Counts:
+    """States exact counts, for a metric such as `COMPILATIONS`."""
+    return Counts(baseline, candidate, when)
+
+
+def under(limit: float, *, when: When = EVERYWHERE) -> Limit:
+    """States an upper limit on the candidate alone, in the metric's unit (bytes for memory)."""
+    return Limit(float(limit), when)
+
+
+def _above_one(factor: float) -> float:
+    if not 1 < factor < math.inf:
+        raise ValueError(f"a factor must be above 1, not {factor!r}")
+    return factor

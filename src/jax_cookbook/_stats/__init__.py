@@ -1,0 +1,1 @@
+"""Turns samples into confidence intervals and verdicts, with pure functions."""

@@ -1,0 +1,1 @@
+"""Describes the machine without JAX: its CPU cores and its accelerators."""

@@ -1,0 +1,235 @@
+"""Holds every use of JAX, Equinox and Flax that goes beyond their public APIs.
+
+JAX's events carry no arguments and no program, so those are read from the frames that emit them.
+tests/xla/test_jax_internals.py fails when any of this moves.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from importlib import import_module
+from types import CodeType, FrameType
+from typing import Any, Literal
+
+Role = Literal[
+    "fetch",
+    "transfer",
+    "operation",
+    "slow call",
+    "callback",
+    "tree",
+    "wrapper",
+    "layer",
+    "idle",
+    "",
+]
+
+_FETCHES = {
+    *("__array__", "__bool__", "__complex__", "__float__", "__format__", "__index__", "__int__"),
+    *("__repr__", "__str__", "_item", "_value", "device_get", "item", "tobytes", "tolist"),
+}
+_TRANSFERS = {"array", "asarray", "cc_shard_arg", "device_put", "shard_args"}
+_CALLBACKS = {"_callback", "_wrapped_callback"}
+_TRACING_ENTRIES = {"_trace_for_jit", "trace_to_jaxpr", "trace_to_jaxpr_nocache"}
+_WAITS = {"block_until_ready", "effects_barrier", "jit", "make_jit"}
+_IDLE_FILES = ("/stages.py", "/profiler.py", "/config.py", "/pmap.py", "/xla_bridge.py")
+# These run a callback, and hold the `callback` parameter of its equation in a variable.
+CALLBACK_IMPLEMENTATIONS = {"debug_callback_impl", "io_callback_impl", "pure_callback_impl"}
+CALLBACK_VARIABLE = "callback"
+CALLBACK_PRIMITIVES = {"debug_callback", "debug_print", "io_callback", "pure_callback"}
+CONTROL_FLOW = {"cond", "custom_linear_solve", "scan", "while"}
+
+
+def bind_cpu_collectives_to(address: str) -> None:
+    """Makes Gloo listen on this address.
+
+    It otherwise listens on whatever the host's name resolves to, and JAX has no setting for that.
+    """
+    native: Any = import_module("jaxlib._jax")
+    native.make_gloo_tcp_collectives = partial(native.make_gloo_tcp_collectives, hostname=address)
+
+
+def _path(code: CodeType) -> str:
+    return code.co_filename.replace("\\", "/")
+
+
+def is_jax(code: CodeType) -> bool:
+    return any(part in _path(code) for part in ("/jax/_src/", "/jax/experimental/", "/jaxlib/"))
+
+
+@lru_cache(maxsize=16384)
+def role_of(code: CodeType) -> Role:
+    """Classifies a library's function by what it does for its caller."""
+    path, name = _path(code), code.co_name
+    if not is_jax(code):
+        if path.endswith(("/equinox/_jit.py", "/nnx/transforms/compilation.py")):
+            return "wrapper"
+        if path.endswith(("/equinox/_filters.py", "/nnx/graph.py", "/nnx/graphlib.py")):
+            return "tree"
+        return "layer" if any(f"/{each}/" in path for each in ("linen", "optax", "haiku")) else ""
+    if path.endswith(("/traceback_util.py", "/util.py")):
+        return ""
+    if path.endswith(("/tree_util.py", "/tree.py")):
+        return "tree"
+    if name in _CALLBACKS | CALLBACK_IMPLEMENTATIONS:
+        return "callback"
+    if name in _FETCHES:
+        return "fetch"
+    if name in _TRANSFERS or name.startswith("make_array_from"):
+        return "transfer"
+    if name == "cache_miss":
+        return "slow call"
+    return "idle" if name in _WAITS or path.endswith(_IDLE_FILES) else "operation"
+
+
+def is_tree_map(code: CodeType) -> bool:
+    return role_of(code) == "tree" and code.co_name.startswith("tree_map")
+
+
+def is_tracing_entry(code: CodeType) -> bool:
+    """Tests whether this is where jit, or control flow outside jit, begins to trace."""
+    return code.co_name in _TRACING_ENTRIES and is_jax(code)
+
+
+def is_pure_callback(code: CodeType) -> bool:
+    return code.co_name == "pure_callback_impl"
+
+
+def unbatched(value: Any) -> Any:
+    """Returns the whole array behind the slice that vmap shows to a function."""
+    while type(value).__name__ == "BatchTracer":
+        value = value.val
+    return value
+
+
+def may_be_computing(codes: list[CodeType]) -> bool:
+    """Tests whether a stack, listed from the outside in, may be inside a compiled program.
+
+    On a CPU, a program that looks cheap runs in the calling thread, and any loop can look cheap.
+    """
+    path, name = _path(codes[-1]), codes[-1].co_name
+    if name == "apply_primitive":
+        return any("/control_flow/" in _path(code) for code in codes)
+    is_launcher = path.endswith("/pxla.py") or role_of(codes[-1]) == "wrapper"
+    return is_launcher and name in ("__call__", "_call")
+
+
+def is_transforming(codes: list[CodeType]) -> bool:
+    """Tests whether a stack passes through autodiff or vmap."""
+    return any(_path(code).endswith(("/ad.py", "/batching.py")) for code in codes)
+
+
+@dataclass(frozen=True)
+class JitCall:
+    """A call of a jitted function, as its caller wrote it.
+
+    Attributes:
+        static: The positions and names of static arguments. None where, as in Equinox, whatever
+            is not an array is static.
+        caller: The frame that made the call.
+    """
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    static: frozenset[int | str] | None
+    caller: FrameType | None
+
+    @property
+    def is_primitive(self) -> bool:
+        """Whether JAX made the function, to run one operation outside jit."""
+        return getattr(self.function, "_apply_primitive", False) is True
+
+
+def jit_call(frames: list[FrameType]) -> JitCall | None:
+    """Finds the call that missed jit's cache, in a stack that is listed from the inside out."""
+    misses = (i for i, frame in enumerate(frames) if role_of(frame.f_code) == "slow call")
+    if (index := next(misses, None)) is None:
+        return None
+    found = frames[index].f_locals
+    info = found["jit_info"]
+    static = frozenset((*info.static_argnums, *info.static_argnames))
+    callers = [frame for frame in frames[index + 1 :] if not _is_traceback_filter(frame.f_code)]
+    call = JitCall(found["fun"], found["args"], found["kwargs"], static, next(iter(callers), None))
+    for frame in callers:
+        if role_of(frame.f_code) != "wrapper":
+            break
+        local = frame.f_locals
+        if "jit_wrapper" in local:
+            return JitCall(
+                local["jit_wrapper"].__wrapped__, local["args"], local["kwargs"], None, frame
+            )
+        if hasattr(local.get("self"), "fun") and "args" in local:
+            return JitCall(local["self"].fun, local["args"], local["kwargs"], static, frame)
+    return call
+
+
+def _is_traceback_filter(code: CodeType) -> bool:
+    return _path(code).endswith("/traceback_util.py")
+
+
+def program_being_lowered(frames: list[FrameType]) -> Any:
+    """Returns the jaxpr that this stack is lowering."""
+    (frame, *_) = (each for each in frames if each.f_code.co_name == "_cached_lowering_to_hlo")
+    return frame.f_locals["closed_jaxpr"]
+
+
+def embeds_constants() -> bool:
+    """Tests whether JAX copies closed-over arrays into the programs that it compiles."""
+    import jax
+
+    return not jax.config.values["jax_use_simplified_jaxpr_constants"]
+
+
+def constants_of(program: Any) -> Iterator[tuple[Any, Any]]:
+    """Yields each variable that stands for a closed-over array, with the array."""
+    if hasattr(program, "consts"):
+        yield from zip(getattr(program, "jaxpr", program).constvars, program.consts, strict=False)
+
+
+def stack_of(equation: Any) -> tuple[tuple[CodeType, int], ...]:
+    """Returns the code and offset of each frame that made an equation, from the inside out."""
+    return _raw_frames(equation.source_info.traceback)
+
+
+def origin_key(equation: Any) -> tuple[int, ...]:
+    """Returns a key that is equal for equations with equal stacks.
+
+    It is far cheaper to hash than the code objects are.
+    """
+    traceback = equation.source_info.traceback
+    codes, offsets = traceback.raw_frames() if traceback else ((), ())
+    return (id(equation.primitive), *map(id, codes), *offsets)
+
+
+def _raw_frames(traceback: Any) -> tuple[tuple[CodeType, int], ...]:
+    return tuple(zip(*traceback.raw_frames(), strict=True)) if traceback else ()
+
+
+def watch_batched_conds(
+    listener: Callable[[tuple[Any, ...], int, tuple[tuple[CodeType, int], ...]], None],
+    guarded: Callable[[Callable[..., None]], Callable[..., None]],
+) -> Callable[[], None]:
+    """Reports the branches, batch size and origin of each cond that vmap turns into a select.
+
+    Nothing of it is left in the jaxpr. Returns the function that stops the reports.
+    """
+    from jax import lax
+    from jax._src import source_info_util
+    from jax._src.interpreters import batching
+
+    rules: Any = batching.fancy_primitive_batchers
+    rule = rules[lax.cond_p]
+
+    @guarded
+    def report(axis_data: Any, args: Any, dims: Any, **params: Any) -> None:
+        if dims[0] is not None and "branches_platforms" not in params:
+            origin = _raw_frames(source_info_util.current().traceback)
+            listener(params["branches"], axis_data.size, origin)
+
+    def watched(*args: Any, **params: Any) -> Any:
+        report(*args, **params)
+        return rule(*args, **params)
+
+    rules[lax.cond_p] = watched
+    return partial(rules.__setitem__, lax.cond_p, rule)

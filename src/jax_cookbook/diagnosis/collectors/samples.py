@@ -1,0 +1,89 @@
+"""Adds each stack sample to the time of the loop and the activity that it fell in."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from jax_cookbook._xla import jax_internals
+from jax_cookbook.diagnosis.collectors import source
+from jax_cookbook.diagnosis.collectors.activities import classify
+from jax_cookbook.diagnosis.collectors.compile_events import CompileEvents
+from jax_cookbook.diagnosis.collectors.programs import note_tracing
+from jax_cookbook.diagnosis.collectors.stacks import Frame
+from jax_cookbook.diagnosis.evidence import Activity, Evidence, LoopSamples, Site
+
+_MAX_THREADS = 1000
+
+
+class Sample(NamedTuple):
+    """A classified sample. `busy` is the share of `seconds` in which the thread was not waiting."""
+
+    loop: Site | None
+    activity: Activity
+    seconds: float
+    busy: float
+
+
+class SampleCollector:
+    """Classifies samples, and keeps those that were not taken next to a compilation."""
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        events: CompileEvents,
+        main_thread: int,
+        clock: Callable[[], float],
+    ) -> None:
+        self._evidence, self._events = evidence, events
+        self._main_thread, self._clock = main_thread, clock
+        # For each thread: the count of compile events at its last sample, and that sample.
+        self._pending: dict[int, tuple[int, Sample | None]] = {}
+
+    def observe(self, thread: int, frames: list[Frame], seconds: float, busy: float) -> None:
+        """Takes one sample of one thread, whose frames are listed from the inside out."""
+        events, sample = self._events.count, None
+        # Tracing outside jit, as for a scan, has no event.
+        if any(jax_internals.is_tracing_entry(each.f_code) for each in frames):
+            note_tracing(self._evidence, source.places_of(frames), seconds)
+        elif not self._events.is_compiling(thread):
+            sample = self._classify(thread, frames, seconds, busy)
+        # A first call runs much Python around its compilation, so samples next to one are dropped.
+        earlier_events, earlier = self._pending.pop(thread, (events, None))
+        if earlier and earlier_events == events:
+            add_sample(self._evidence, earlier)
+        if len(self._pending) > _MAX_THREADS:
+            self._pending.clear()  # of threads that have ended
+        self._pending[thread] = (events, sample if earlier_events == events else None)
+
+    def _classify(
+        self, thread: int, frames: list[Frame], seconds: float, busy: float
+    ) -> Sample | None:
+        """Returns None for a thread that runs none of the user's code."""
+        places = source.places_of(frames)
+        activity = classify(frames[::-1], self._events.callees)
+        if activity.kind != "callback" and not source.first_user_site(places):
+            return None
+        if loop := source.outermost_loop(places):
+            self._evidence.loops.setdefault(loop, LoopSamples()).last_seen = self._clock()
+        # A thread that transfers ahead is the fix, and not the fault.
+        is_prefetching = activity.kind == "transfer" and thread != self._main_thread
+        is_setup = activity.kind in ("eager", "transfer") and source.is_setup_code(
+            source.inside_loop(places)
+        )
+        return Sample(loop, activity, seconds, 0.0 if is_prefetching or is_setup else busy)
+
+
+def add_sample(evidence: Evidence, sample: Sample) -> None:
+    """Adds a sample's time to its loop, and the part that was lost to its activity."""
+    loop, activity, seconds, busy = sample
+    if activity.kind == "import":
+        evidence.importing += seconds
+        return
+    samples = evidence.loops.setdefault(loop, LoopSamples())
+    if activity.kind != "callback":  # it runs beside a thread that is waiting for it
+        samples.seconds += seconds
+        evidence.samples += 1
+    if activity.kind in ("fetch", "transfer"):
+        # A wait is lost only as far as Python had work of its own to do meanwhile.
+        busy = 1.0 if busy >= 0.5 else busy / (1 - busy)
+    if activity.kind != "other":
+        samples.overhead[activity] += seconds * busy

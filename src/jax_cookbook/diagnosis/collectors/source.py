@@ -1,0 +1,189 @@
+"""Tells the user's code from libraries, and finds the loops and calls in its source."""
+
+import ast
+import dis
+import linecache
+import os
+import sys
+import sysconfig
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+from jax_cookbook.diagnosis.collectors.stacks import Frame
+from jax_cookbook.diagnosis.evidence import Site
+
+# A place in running code: a function, and the offset of an instruction in it.
+Place = tuple[CodeType, int]
+
+_LOOPS = (
+    ast.For,
+    ast.AsyncFor,
+    ast.While,
+    ast.ListComp,
+    ast.SetComp,
+    ast.DictComp,
+    ast.GeneratorExp,
+)
+_SETUP_WORDS = {"build", "create", "init", "initialize", "restore", "setup"}
+_PARSED_AS = "<jax-cookbook>"
+_LIBRARIES = (sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parents[2]) + os.sep)
+# Before Python 3.11.8, two threads that parse at once break each other.
+_parsing = threading.RLock()
+_user_folders: list[str] = []
+
+if sys.platform != "win32":  # or a child could inherit the lock from a thread that it lacks
+    os.register_at_fork(
+        before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release
+    )
+
+
+def add_user_folder(folder: str) -> None:
+    """Counts an installed package as the user's code, since it is what they asked to run."""
+    _user_folders.append(folder)
+    _is_user_file.cache_clear()
+
+
+def is_user_code(code: CodeType) -> bool:
+    """Tests whether code is the user's, and not a library's."""
+    # Libraries generate methods that have no file. The program of `python -c` has none either.
+    if code.co_filename == "<string>":
+        return code.co_name == "<module>" and sys.argv[:1] == ["-c"]
+    return _is_user_file(code.co_filename)
+
+
+@lru_cache(maxsize=4096)
+def _is_user_file(file: str) -> bool:
+    if file.startswith(tuple(_user_folders)):
+        return True
+    if file.startswith("<"):
+        return file.startswith(("<stdin", "<python-input", "<ipython-input"))
+    is_installed = "site-packages" in file or "dist-packages" in file
+    return not (is_installed or file.startswith(_LIBRARIES))
+
+
+def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
+    """Yields a frame of the calling thread and its callers. For other threads, use `stacks`."""
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def is_parsing(frames: Iterable[Frame | FrameType]) -> bool:
+    """Tests whether a thread is in `ast.parse`, which the doctor must then not call."""
+    return any(each.f_code is ast.parse.__code__ for each in frames)
+
+
+def places_of(frames: Iterable[Frame | FrameType]) -> tuple[Place, ...]:
+    return tuple((frame.f_code, frame.f_lasti) for frame in frames)
+
+
+@lru_cache(maxsize=16384)
+def _position(code: CodeType, file: str, offset: int) -> tuple[int | None, ...]:
+    """Returns an instruction's lines and columns.
+
+    `file` is part of the cache key, because code objects from different files can be equal.
+    """
+    return next(islice(code.co_positions(), max(offset, 0) // 2, None), (None,) * 4)
+
+
+def site_of(place: Place) -> Site:
+    code, offset = place
+    return Site(
+        code.co_filename, _position(code, code.co_filename, offset)[0] or code.co_firstlineno
+    )
+
+
+def first_user_site(places: Iterable[Place]) -> Site | None:
+    """Returns the line of the first place that is in the user's code."""
+    return next((site_of(place) for place in places if is_user_code(place[0])), None)
+
+
+def loop_around(place: Place) -> Site | None:
+    """Returns the outermost loop around a place, within its own function."""
+    file, line = site_of(place)
+    starts = (
+        start
+        for start, end in _parse(file).loops
+        if place[0].co_firstlineno <= start <= line <= end
+    )
+    start = min(starts, default=None)
+    return None if start is None else Site(file, start)
+
+
+def outermost_loop(places: Iterable[Place]) -> Site | None:
+    """Returns the user's outermost loop on a stack that is listed from the inside out."""
+    loops = [loop for place in places if is_user_code(place[0]) and (loop := loop_around(place))]
+    return loops[-1] if loops else None
+
+
+def call_at(place: Place) -> ast.Call | None:
+    """Returns the call that an instruction makes. Calls are found by their end, which is unique."""
+    code, offset = place
+    _, line, _, column = _position(code, code.co_filename, offset)
+    while offset > 0 and dis.opname[code.co_code[offset]] == "CACHE":
+        offset -= 2
+    # In `a @ f(b)`, the product ends where the call does.
+    is_call = "CALL" in dis.opname[code.co_code[max(offset, 0)]]
+    return _parse(code.co_filename).calls.get((line, column)) if is_call else None
+
+
+def is_being_converted(place: Place) -> bool:
+    """Tests whether a place is the `x[i]` of `float(x[i])` or `x[i].item()`."""
+    code, offset = place
+    _, line, _, column = _position(code, code.co_filename, offset)
+    return (line, column) in _parse(code.co_filename).converted
+
+
+def ignore_parser_warnings() -> None:
+    """Hides the warnings from parsing the user's source, which Python has shown already.
+
+    Call it before the program runs: a new filter makes Python show earlier warnings again.
+    """
+    warnings.filterwarnings("ignore", module=_PARSED_AS)
+
+
+class _Parsed(NamedTuple):
+    """The line ranges of the loops in a file, and its calls and converted items by their ends."""
+
+    loops: list[tuple[int, int]]
+    calls: dict[tuple[int | None, int | None], ast.Call]
+    converted: set[tuple[int | None, int | None]]
+
+
+@lru_cache(maxsize=256)
+def _parse(file: str) -> _Parsed:
+    parsed = _Parsed([], {}, set())
+    try:
+        with _parsing:
+            tree = ast.parse("".join(linecache.getlines(file)), _PARSED_AS)
+    except (SyntaxError, ValueError):
+        return parsed
+    for node in ast.walk(tree):
+        if isinstance(node, _LOOPS):
+            parsed.loops.append((node.lineno, node.end_lineno or node.lineno))
+        elif isinstance(node, ast.Call):
+            parsed.calls[node.end_lineno, node.end_col_offset] = node
+        match node:
+            case ast.Call(ast.Name("float" | "int" | "bool"), [ast.Subscript() as item]) | ast.Call(
+                ast.Attribute(ast.Subscript() as item, "item" | "tolist")
+            ):
+                parsed.converted.add((item.end_lineno, item.end_col_offset))
+    return parsed
+
+
+def is_setup_code(places: Iterable[Place]) -> bool:
+    """Tests whether a stack is building or loading a model, judging by its function names."""
+    names = (code.co_name.strip("_").split("_") for code, _ in places)
+    return any(_SETUP_WORDS.intersection(words) for words in names)
+
+
+def inside_loop(places: tuple[Place, ...]) -> tuple[Place, ...]:
+    """Returns the part of a stack that its outermost loop has called."""
+    loops = [i for i, place in enumerate(places) if is_user_code(place[0]) and loop_around(place)]
+    return places[: loops[-1]] if loops else places

@@ -1,0 +1,246 @@
+"""Defines the record of a watched run. Collectors fill it in, and rules only read it."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+# Smaller programs are not searched for repeated code, and smaller constants are not recorded.
+MIN_PROGRAM_EQUATIONS = 200
+MIN_CONSTANT_BYTES = 4_000_000
+# How many of a changing argument's values are kept.
+KEPT_VALUES = 3
+
+Cause = Literal["new-function", "structure", "shape", "static", "dtype", "placement"]
+RepeaterKind = Literal["loop", "tree-map", "library"]
+ActivityKind = Literal[
+    "eager", "fetch", "transfer", "pytree", "callback", "slow call", "import", "other"
+]
+ActivitySubkind = Literal[
+    "", "element", "device_put", "numpy argument", "many leaves", "hashing", "method", "nnx"
+]
+
+
+class Site(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+
+
+class Compilation(NamedTuple):
+    """One compiled program, and the user's line that caused it."""
+
+    name: str
+    site: Site | None
+
+
+class UnfinishedStage(NamedTuple):
+    """Tracing, lowering or compiling that was still under way when the run ended."""
+
+    stage: str
+    name: str
+    site: Site | None
+    seconds: float
+
+
+class Change(NamedTuple):
+    """How one argument differs between two calls. `sizes` are those of the axes that changed."""
+
+    cause: Cause
+    name: str
+    before: str
+    after: str
+    sizes: tuple[int, ...] = ()
+
+
+@dataclass
+class Recompilations:
+    """The compilations of one function, after its first, that had the same cause.
+
+    Attributes:
+        function: The function's name.
+        first: The change behind the first recompilation.
+        definition: Where the user defined the function.
+        is_operation: It is a JAX operation that was called outside jit.
+        is_control_flow: That operation is `scan`, `cond` or the like.
+        loop: The user's outermost loop around the first recompilation.
+        began: The clock's reading when the first recompilation began.
+        ended: Its reading when the last one ended.
+        count: The number of recompilations.
+        seconds: Their time to trace, lower and compile.
+        values: The first few values of the argument that changed, in order.
+        sites: How many recompilations each calling line caused.
+        is_drift: A type, structure or placement changed between two calls that look like
+            consecutive steps, and not like two uses of the function.
+        is_bucketed: Every size that changed is a round number, as padded sizes are.
+    """
+
+    function: str
+    first: Change
+    definition: Site | None = None
+    is_operation: bool = False
+    is_control_flow: bool = False
+    loop: Site | None = None
+    began: float = 0.0
+    ended: float = 0.0
+    count: int = 0
+    seconds: float = 0.0
+    values: dict[str, None] = field(default_factory=dict)
+    sites: Counter[Site] = field(default_factory=Counter)
+    is_drift: bool = False
+    is_bucketed: bool = True
+
+
+class RepeatedCode(NamedTuple):
+    """The equations of a program that one Python loop or tree-map produced.
+
+    Attributes:
+        kind: "library" is a loop inside a library that the user's line called.
+        origin: The loop or tree-map.
+        site: The line in it that produced most of the equations.
+        innermost: The innermost of the user's lines behind most of them.
+        copies: How often the typical equation is repeated.
+        equations: How many there are in all.
+    """
+
+    kind: RepeaterKind
+    origin: Site
+    site: Site
+    innermost: Site
+    copies: int
+    equations: int
+
+
+class Constant(NamedTuple):
+    """A large closed-over array that JAX copied into a program. `name` is "" if it is unknown."""
+
+    name: str
+    type: str
+    bytes: int
+    site: Site | None
+
+
+class Program(NamedTuple):
+    """What one jaxpr holds. `equations` includes those of nested programs."""
+
+    name: str
+    equations: int
+    repeated: tuple[RepeatedCode, ...] = ()
+    constants: tuple[Constant, ...] = ()
+
+
+class BatchedCond(NamedTuple):
+    """A `cond` that vmap turned into a select, with rough operation counts of two branches."""
+
+    site: Site
+    batch: int
+    cheapest: int
+    costliest: int
+
+
+class Callback(NamedTuple):
+    """A Python callback in a program. `identity` matches it with the samples taken inside it."""
+
+    site: Site
+    primitive: str
+    identity: int
+    is_in_loop: bool
+
+
+class Activity(NamedTuple):
+    """What a thread was doing when it was sampled.
+
+    Attributes:
+        kind: The kind of work.
+        site: The user's line that asked for it.
+        detail: A clause that describes it, for a finding's message.
+        subkind: A special case of `kind` that has a fix of its own.
+        identity: For a callback, that of its `Callback`.
+    """
+
+    kind: ActivityKind
+    site: Site | None = None
+    detail: str = ""
+    subkind: ActivitySubkind = ""
+    identity: int = 0
+
+
+@dataclass
+class LoopSamples:
+    """The sampled time of one outermost loop.
+
+    Attributes:
+        seconds: All its sampled time, apart from compiling and importing.
+        overhead: The part lost to each activity that is not real work.
+        last_seen: The clock's reading when it was last found running.
+    """
+
+    seconds: float = 0.0
+    overhead: defaultdict[Activity, float] = field(default_factory=lambda: defaultdict(float))
+    last_seen: float = 0.0
+
+
+@dataclass
+class Evidence:
+    """All that the collectors observed in one run. Times are in seconds.
+
+    Attributes:
+        seconds: The elapsed time.
+        seconds_with_jax: The part after JAX had been imported.
+        importing: The sampled part of that which was spent on later imports.
+        tracing: The time spent tracing and lowering.
+        compiling: The time spent in the compiler.
+        compilations: How many programs were compiled.
+        last_compilations: The latest few of them.
+        unfinished_stages: What JAX was in the middle of at the end.
+        recompilations: An entry for each function and cause.
+        programs: The time to trace and compile each program that has repeated code or constants.
+        unfinished_tracing: The sampled time of each line of a loop that is still being traced.
+        batched_conds: Each `cond` of the user's that vmap turned into a select.
+        callbacks: The callbacks in all programs, by line and primitive.
+        loops: The samples of each outermost loop, and under None those outside any loop.
+        samples: How many samples `loops` holds.
+        has_jax: Whether the program imported JAX.
+        why_sampling_stopped: The reason, if sampling was not safe.
+        faults: Exceptions in the doctor's own code.
+        folder: The working directory at the start.
+        cell_names: The name of each notebook cell, such as "In[3]", by the file that it ran as.
+    """
+
+    seconds: float = 0.0
+    seconds_with_jax: float = 0.0
+    importing: float = 0.0
+    tracing: float = 0.0
+    compiling: float = 0.0
+    compilations: int = 0
+    last_compilations: list[Compilation] = field(default_factory=list)
+    unfinished_stages: list[UnfinishedStage] = field(default_factory=list)
+    recompilations: list[Recompilations] = field(default_factory=list)
+    programs: dict[Program, float] = field(default_factory=dict)
+    unfinished_tracing: dict[Site, float] = field(default_factory=dict)
+    batched_conds: dict[BatchedCond, None] = field(default_factory=dict)
+    callbacks: dict[tuple[Site, str], Callback] = field(default_factory=dict)
+    loops: dict[Site | None, LoopSamples] = field(default_factory=dict)
+    samples: int = 0
+    has_jax: bool = False
+    why_sampling_stopped: str = ""
+    faults: list[str] = field(default_factory=list)
+    folder: Path = Path()
+    cell_names: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def run_seconds(self) -> float:
+        """The time that a cost is compared with: the run without its imports."""
+        return self.seconds_with_jax - self.importing
+
+    @property
+    def warm_seconds(self) -> float:
+        """The run without its imports, tracing and compiling."""
+        return self.run_seconds - self.tracing - self.compiling
+
+    def mention(self, site: Site, beside: Site | None = None) -> str:
+        """Names a line in a message, and leaves out its file if that is the file of `beside`."""
+        if beside and site.file == beside.file:
+            return f"line {site.line}"
+        return f"{self.cell_names.get(site.file) or Path(site.file).name}:{site.line}"

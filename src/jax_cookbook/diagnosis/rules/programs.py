@@ -1,0 +1,89 @@
+"""Reports what makes a program slow to compile: unrolled loops and embedded arrays."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jax_cookbook._text import format_value
+from jax_cookbook.diagnosis.evidence import (
+    MIN_PROGRAM_EQUATIONS,
+    Evidence,
+    Program,
+    RepeatedCode,
+    Site,
+)
+from jax_cookbook.diagnosis.report import Finding, estimated
+
+MIN_SECONDS = 0.1
+MIN_SHARE_OF_RUN = 0.02
+MIN_COPIES = 40
+MIN_LIBRARY_COPIES = 300
+MIN_SHARE_OF_PROGRAM = 0.4
+MIN_SECONDS_OF_UNFINISHED_TRACE = 1.0
+
+
+class _Cost(NamedTuple):
+    """One line's share of the time to trace and compile one program."""
+
+    site: Site
+    seconds: float
+    recipe: str
+    message: str
+
+
+def unrolled_loops(evidence: Evidence) -> Iterator[Finding]:
+    """Yields an unrolled-loop finding for each loop that fills a program, or is still doing so."""
+    costs = [
+        _cost_of_loop(evidence, program, code, seconds)
+        for program, seconds in evidence.programs.items()
+        for code in program.repeated
+        if code.copies >= (MIN_LIBRARY_COPIES if code.kind == "library" else MIN_COPIES)
+        and code.equations >= max(MIN_PROGRAM_EQUATIONS, MIN_SHARE_OF_PROGRAM * program.equations)
+    ]
+    yield from _costly_lines("unrolled-loop", costs, evidence)
+    tracing = evidence.unfinished_tracing
+    if (seconds := sum(tracing.values())) >= MIN_SECONDS_OF_UNFINISHED_TRACE:
+        site = max(tracing, key=tracing.__getitem__)
+        message = "The loop around this line was still being unrolled when the run ended."
+        yield estimated("unrolled-loop", site, seconds, "scan-long-loops", message)
+
+
+def _cost_of_loop(
+    evidence: Evidence, program: Program, code: RepeatedCode, seconds: float
+) -> _Cost:
+    origin = evidence.mention(code.origin, code.site)
+    cause, recipe = {
+        "loop": (f"The Python loop at {origin}", "scan-long-loops"),
+        "tree-map": (f"The tree-map at {origin}", "ragged-groups"),
+        "library": ("A library's loop over leaves, called here,", "pack-leaves"),
+    }[code.kind]
+    message = (
+        f"{cause} is unrolled into about {code.copies:,} copies, which are {code.equations:,} of "
+        f"the {program.equations:,} equations in `{program.name}`."
+    )
+    if code.innermost != code.site:
+        message += f" Most come from {evidence.mention(code.innermost, code.site)}."
+    return _Cost(code.site, seconds * code.equations / program.equations, recipe, message)
+
+
+def captured_constants(evidence: Evidence) -> Iterator[Finding]:
+    """Yields a captured-constant finding for each line whose closed-over arrays slow compiling."""
+    costs = []
+    for program, seconds in evidence.programs.items():
+        total = sum(constant.bytes for constant in program.constants)
+        for name, array_type, size, site in program.constants:
+            subject = f"`{name}`" if name else "an array"
+            message = (
+                f"`{program.name}` closes over {subject}, {array_type}. This version of JAX "
+                f"copies all {format_value(size, 'B')} of it into the program."
+            )
+            if site:
+                costs.append(_Cost(site, seconds * size / total, "pass-data-as-argument", message))
+    return _costly_lines("captured-constant", costs, evidence)
+
+
+def _costly_lines(rule: str, costs: list[_Cost], evidence: Evidence) -> Iterator[Finding]:
+    """Adds up the costs of each line over all programs, and yields the lines that matter."""
+    for site, latest in {cost.site: cost for cost in costs}.items():
+        seconds = sum(cost.seconds for cost in costs if cost.site == site)
+        if seconds >= max(MIN_SECONDS, MIN_SHARE_OF_RUN * evidence.run_seconds):
+            yield estimated(rule, site, seconds, latest.recipe, latest.message)

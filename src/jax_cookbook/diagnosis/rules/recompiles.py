@@ -1,0 +1,115 @@
+"""Reports functions that were compiled again, where that is a fault and not a normal use."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from jax_cookbook.diagnosis.evidence import KEPT_VALUES, Cause, Evidence, Recompilations, Site
+from jax_cookbook.diagnosis.report import Finding, format_seconds, measured
+
+MIN_SECONDS = 0.01
+MIN_SHARE_OF_RUN = 0.02
+# Up to this many programs are normal, and from MANY_PROGRAMS on they are always reported.
+FEW_PROGRAMS, FEW_NEW_FUNCTIONS = 6, 4
+MANY_PROGRAMS = 13
+MIN_SHARE_IN_BETWEEN = 0.2
+REUSE_FACTOR = 5
+
+_RECIPES: dict[Cause, str] = {
+    "new-function": "hoist-jit",
+    "shape": "bucket-shapes",
+    "static": "static-arguments",
+    "dtype": "stable-types",
+    "placement": "stable-types",
+    "structure": "stable-types",
+}
+
+
+def recompiles(evidence: Evidence) -> Iterator[Finding]:
+    """Yields the recompile findings. The operations of one line share a finding."""
+    operations: defaultdict[tuple[Site, str], list[Finding]] = defaultdict(list)
+    for group in evidence.recompilations:
+        if _is_fault(group, evidence):
+            found = describe(group, evidence)
+            if group.is_operation:
+                operations[Site(found.file, found.line), found.rule].append(found)
+            else:
+                yield found
+    for (site, rule), findings in operations.items():
+        lead, *others = sorted(findings, key=lambda each: -(each.seconds or 0))
+        message = lead.message
+        if others:
+            message += f" So did {len(others)} more of this line's operations."
+        seconds = sum(each.seconds or 0 for each in findings)
+        yield measured(rule, site, seconds, lead.recipe, message)
+
+
+def _is_fault(group: Recompilations, evidence: Evidence) -> bool:
+    """Applies the thresholds of docs/doctor/rules/recompile-shape.md."""
+    if group.seconds < max(MIN_SECONDS, MIN_SHARE_OF_RUN * evidence.run_seconds):
+        return False
+    programs = group.count + 1
+    if group.is_drift or programs >= MANY_PROGRAMS:
+        return True
+    is_new_function = group.first.cause == "new-function"
+    if programs <= (FEW_NEW_FUNCTIONS if is_new_function else FEW_PROGRAMS) or group.is_bucketed:
+        return False
+    if (group.is_operation and not is_new_function) or _is_reused(group, evidence):
+        return False
+    return group.seconds >= MIN_SHARE_IN_BETWEEN * (evidence.warm_seconds + group.seconds)
+
+
+def _is_reused(group: Recompilations, evidence: Evidence) -> bool:
+    """Tests whether the loop ran on for long after its last compilation.
+
+    That stands in for counting the calls that hit the cache, which cannot be done cheaply.
+    """
+    if group.loop is None or group.loop not in evidence.loops:
+        return False
+    between_compilations = max(0.0, group.ended - group.began - group.seconds) / group.count
+    afterwards = evidence.loops[group.loop].last_seen - group.ended
+    return afterwards > max(REUSE_FACTOR * between_compilations, MIN_SECONDS / 2)
+
+
+def describe(group: Recompilations, evidence: Evidence) -> Finding:
+    """Makes the finding for some recompilations, whether or not they pass the thresholds."""
+    site = group.sites.most_common(1)[0][0]
+    subject = f"`{group.function}`"
+    if group.is_operation:
+        subject = f"`{group.function.lstrip('_')}`, outside jit,"
+    opening = f"{subject} compiled {group.count + 1} times, {format_seconds(group.seconds)}"
+    message = f"{opening}: {_reason(group, site, evidence)}"
+    if not message.endswith("."):
+        message += "."
+    cause = group.first.cause
+    return measured(f"recompile-{cause}", site, group.seconds, _RECIPES[cause], message)
+
+
+def _reason(group: Recompilations, site: Site, evidence: Evidence) -> str:
+    """Says what changed between the calls."""
+    change = group.first
+    if change.cause == "new-function":
+        if change.name:
+            return f"`{change.name}` is a new function object in each call"
+        if group.is_control_flow:
+            return "each call gives it a new function object, or a new length"
+        made = f", made at {evidence.mention(group.definition, site)}" if group.definition else ""
+        return f"each call jits a new function object{made}"
+    if not change.name:
+        return "the size of its result changed"
+    what = "value" if change.cause == "static" else change.cause
+    prefix, _, name = change.name.rpartition(" of ")
+    subject = f"{prefix} of `{name}`" if prefix else f"`{name}`"
+    if change.cause == "static" and not prefix:
+        subject += " is static, and"
+    return f"{subject} changed {what}, {_values(group)}"
+
+
+def _values(group: Recompilations) -> str:
+    """Lists the first few values of the argument that changed."""
+    values = list(group.values)
+    if group.count == 1 and len(values) == 2:
+        return f"from {values[0]} to {values[1]}"
+    shown = values[:KEPT_VALUES]
+    if group.count + 1 > len(shown):
+        shown.append("...")
+    return ", ".join(shown)

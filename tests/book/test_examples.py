@@ -1,0 +1,49 @@
+"""Runs every file in docs/examples. A new file fails here until it has a check of its own."""
+
+import runpy
+
+import jax
+import numpy as np
+import pytest
+from conftest import ROOT, cookbook
+
+
+def compare_two_functions(path, request):
+    capsys = request.getfixturevalue("capsys")
+    runpy.run_path(str(path))
+    assert "candidate  by_dot_products" in capsys.readouterr().out
+
+
+def doctor_in_a_block(path, request):
+    assert runpy.run_path(str(path))["report"].compilations == 20
+
+
+def no_recompiles(path, request):
+    runpy.run_path(str(path))["test_the_step_compiles_once"]()
+
+
+def pallas_row_maxima(path, request):
+    queries, keys = np.random.default_rng(0).random((2, 256, 256), np.float32)
+    found = jax.jit(runpy.run_path(str(path))["best_scores"])(queries, keys)
+    np.testing.assert_allclose(found[:, 0], (queries @ keys).max(axis=1), rtol=1e-3)
+
+
+def running_total(path, request):
+    """Its timed claim is left to the harness, which .ci/run calls on this file."""
+    copy = request.getfixturevalue("tmp_path") / path.name
+    copy.write_text(path.read_text() + "CLAIMS = [c for c in CLAIMS if not c.metric.is_timed]\n")
+    assert request.getfixturevalue("check")(copy).verdicts == ["held"]
+
+
+def slow_training(path, request):
+    done = cookbook("doctor", path.name, cwd=path.parent)
+    assert done.returncode == 0, done.stderr
+    assert "slow_training.py:21: recompile-shape" in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda path: path.stem
+)
+def test_an_example_runs_and_gives_the_right_result(path, request):
+    globals()[path.stem.removeprefix("test_")](path, request)

@@ -1,0 +1,90 @@
+"""Rules for the pages as they are written. tests/browser tests them as they are built."""
+
+import re
+import runpy
+
+import pytest
+import typer
+from conftest import ROOT
+
+import jax_cookbook
+from jax_cookbook import cli
+from jax_cookbook._spec.recipes import all_recipes
+
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
+    for path in ROOT.glob("docs/**/*.md")
+}
+
+
+def test_every_python_block_is_included_from_code_that_is_run():
+    """test_recipes.py runs every recipe, and test_examples.py every example."""
+    blocks = [
+        (name, body.strip())
+        for name, page in PAGES.items()
+        for body in re.findall(
+            r"^ *(?:```+|~~~+) ?(?:py|ipy)\w*.*\n((?s:.*?))^ *(?:```|~~~)", page, re.M
+        )
+    ]
+    assert len(blocks) > len(all_recipes())
+    for name, body in blocks:
+        found = re.fullmatch(r'--8<-- "(?:recipes/[\w/-]+\.py:\w+|docs/examples/(\w+)\.py)"', body)
+        assert found, f"{name} has Python that nothing runs: {body}"
+        assert not found[1] or (ROOT / f"docs/examples/{found[1]}.py").is_file()
+
+
+def test_every_myth_on_the_page_has_a_claim_and_every_such_claim_is_on_the_page():
+    claimed = {
+        name for each in all_recipes() for name in re.findall(r'myth="([\w-]+)"', each.source)
+    }
+    shown = re.findall(r"generated/myth\.([\w-]+)\.md", PAGES["docs/myths.md"])
+    assert set(shown) == claimed
+    assert len(shown) == PAGES["docs/myths.md"].count("\n## ")
+
+
+def test_every_rule_of_the_checklist_links_to_its_evidence():
+    rules = re.split(r"^\d+\. ", PAGES["docs/checklist.md"], flags=re.M)[1:]
+    assert rules and all(re.search(r"\]\((recipes|tutorials|doctor)/", rule) for rule in rules)
+
+
+@pytest.mark.parametrize(
+    "command", typer.main.get_command(cli.app).commands.values(), ids=lambda each: each.name
+)
+def test_the_reference_has_every_command_and_option(command):
+    section = (
+        PAGES["docs/reference/commands.md"].split(f"\n## {command.name}\n")[1].split("\n## ")[0]
+    )
+    options = [name for each in command.params for name in each.opts if name.startswith("-")]
+    assert [name for name in options if f"`{name}" not in section] == []
+
+
+def test_the_reference_has_every_public_name():
+    documented = PAGES["docs/reference/api.md"] + PAGES["docs/write-a-recipe.md"]
+    missing = [
+        n
+        for n in jax_cookbook.__all__
+        if not re.search(rf"(::: jax_cookbook\.|`){n}\b", documented)
+    ]
+    assert missing == []
+
+
+def test_contributing_names_every_folder_and_top_level_module():
+    package, page = (
+        ROOT / "src/jax_cookbook",
+        (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8"),
+    )
+    modules = [path.name for path in package.glob("*.py")]
+    folders = [
+        f"{path.parent.relative_to(package).as_posix()}/"
+        for path in package.glob("*/**/__init__.py")
+    ]
+    assert len(modules) <= 12
+    assert [name for name in (*modules, *folders) if f"`{name}`" not in page] == []
+
+
+def test_the_reference_has_every_nox_session():
+    from nox.registry import get
+
+    runpy.run_path(str(ROOT / "noxfile.py"))
+    sessions = PAGES["docs/reference/commands.md"].partition("## nox sessions")[2]
+    assert get() and [name for name in get() if f"`{name}`" not in sessions] == []

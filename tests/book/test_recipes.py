@@ -1,0 +1,77 @@
+import ast
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+
+from jax_cookbook._spec.recipes import all_recipes
+from jax_cookbook.site.book import Book
+from jax_cookbook.site.gate import check_pages
+
+each_recipe = pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe: recipe.id)
+
+OWN_CALLS = {
+    "compilation-cache": "keep_programs_in('cache'); gradients(*inputs())",
+    "limit-cpu-threads": "hold_to_cores(1); size_thread_pools(1); work(jax.numpy.eye(2))",
+    "multi-host": "jax.distributed.initialize = lambda *_, **__: 0; join('', 1, 0); train()",
+    "pass-data-as-argument": "[each.function(*each.args) for each in variants().values()]",
+    "tpu-padding": (
+        "topologies.get_topology_desc = lambda *_: type('', (), {'devices': jax.devices()}); "
+        "assert storage(tpu_device('v5e:2x2'), (2, 3))['bytes'] == 24"
+    ),
+    "vmap-map-loop": (
+        "ways = (with_vmap, in_batches, in_batches_with_remat, with_python_map); "
+        "args = ([jnp.ones((3, 64))], jnp.ones((4, 3))); "
+        "[way(*args) for way in ways]; gradient(with_vmap)(*args)"
+    ),
+}
+
+
+@pytest.mark.recipe_code
+@each_recipe
+def test_copied_code_runs_alone_and_every_function_in_it_is_called(recipe, tmp_path):
+    runner = Path(__file__).with_name("run_copied_code.py")
+    calls = [OWN_CALLS[recipe.id]] if recipe.id in OWN_CALLS else []
+    done = subprocess.run(
+        [sys.executable, "-I", runner, recipe.path, *calls],
+        input=recipe.code,
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "called" in done.stdout
+    assert "missed" not in done.stdout or ("skipped" in done.stdout and not shutil.which("c++"))
+
+
+@each_recipe
+def test_recipe_holds_no_timing_code_and_can_be_run_as_a_script(recipe):
+    tree = ast.parse(recipe.source)
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+    modules = {getattr(node, "module", node.names[0].name) for node in imports}
+    assert not modules & {"time", "timeit"}
+    assert recipe.source.endswith('if __name__ == "__main__":\n    check_file(__file__)\n')
+
+
+def test_importing_recipes_starts_no_backend():
+    """`python recipe.py` imports it in the parent, which must leave a GPU to the workers."""
+    script = "import runpy, sys\nfor path in sys.argv[1:]: runpy.run_path(path)"
+    paths = [recipe.path for recipe in all_recipes()]
+    environment = {"JAX_PLATFORMS": "no_such_backend"}  # so that starting one would raise
+    subprocess.run([sys.executable, "-c", script, *paths], env=environment, check=True)
+
+
+def test_every_recipe_has_a_page_that_includes_its_code_and_figures():
+    check_pages(Book(ROOT))
+
+
+@each_recipe
+def test_page_is_titled_as_its_recipe_and_has_no_figure_typed_in(recipe):
+    page = Book(ROOT).page(recipe).read_text(encoding="utf-8")
+    assert re.search(r"^# (.*)", page, re.M)[1] == recipe.title
+    assert not re.findall(r"\b\d[\d.,]*(?:x\b| ?[mµ]s\b| ?[MG]B\b)", page)

@@ -1,0 +1,231 @@
+"""Each rule's thresholds, from both sides, on evidence that is written out here."""
+
+from collections import Counter
+from copy import deepcopy
+from pathlib import Path
+
+import pytest
+
+from jax_cookbook.diagnosis.analysis import fill_report
+from jax_cookbook.diagnosis.collectors.samples import Sample, add_sample
+from jax_cookbook.diagnosis.evidence import (
+    Activity,
+    BatchedCond,
+    Callback,
+    Change,
+    Constant,
+    Evidence,
+    LoopSamples,
+    Program,
+    Recompilations,
+    RepeatedCode,
+    Site,
+    UnfinishedStage,
+)
+from jax_cookbook.diagnosis.report import Report
+from jax_cookbook.diagnosis.rules import apply_rules
+
+LOOP, LINE, OTHER = (Site("/project/train.py", line) for line in (10, 11, 12))
+
+
+def run(seconds=10.0, **fields):
+    return Evidence(seconds=seconds, seconds_with_jax=seconds, has_jax=True, **fields)
+
+
+def rules(evidence):
+    return [finding.rule for finding in apply_rules(evidence)]
+
+
+def recompiled(programs, seconds=3.0, cause="shape", **fields):
+    defaults = {
+        "function": "step",
+        "first": Change(cause, "x", "f32[3]", "f32[5]"),
+        "values": dict.fromkeys(["f32[3]", "f32[5]"]),
+        "sites": Counter({LINE: programs - 1}),
+        "loop": LOOP,
+        "is_bucketed": False,
+    }
+    return Recompilations(count=programs - 1, seconds=seconds, **defaults | fields)
+
+
+@pytest.mark.parametrize(
+    ("group", "is_reported"),
+    [
+        (recompiled(6), False),
+        (recompiled(7), True),
+        (recompiled(7, seconds=1.9), False),
+        (recompiled(7, seconds=2.1), True),
+        (recompiled(12, is_bucketed=True), False),
+        (recompiled(13, is_bucketed=True), True),
+        (recompiled(12, is_operation=True), False),
+        (recompiled(13, is_operation=True), True),
+        (recompiled(99, seconds=0.19), False),
+        (recompiled(99, seconds=0.21), True),
+        (recompiled(4, cause="new-function"), False),
+        (recompiled(5, cause="new-function"), True),
+        (recompiled(2, cause="dtype"), False),
+        (recompiled(2, cause="dtype", is_drift=True), True),
+    ],
+)
+def test_recompiling_is_a_fault_by_its_count_and_its_cost(group, is_reported):
+    evidence = run(recompilations=[group], compiling=group.seconds)
+    assert rules(evidence) == [f"recompile-{group.first.cause}"] * is_reported
+
+
+@pytest.mark.parametrize(("last_seen", "expected"), [(4.4, ["recompile-shape"]), (4.6, [])])
+def test_programs_are_being_reused_if_their_loop_runs_on_for_long(last_seen, expected):
+    group = recompiled(11, seconds=3.0, began=0.0, ended=4.0)  # 0.1 s between compilations
+    loops = {LOOP: LoopSamples(last_seen=last_seen)}
+    assert rules(run(recompilations=[group], compiling=3.0, loops=loops)) == expected
+
+
+def test_the_operations_of_one_line_share_a_finding():
+    groups = [
+        recompiled(20, seconds, function=name, is_operation=True)
+        for name, seconds in (("add", 1.0), ("_pad", 2.0))
+    ]
+    (finding,) = apply_rules(run(recompilations=groups))
+    assert (finding.seconds, finding.is_estimate) == (3.0, False)
+    assert finding.message.startswith("`pad`, outside jit, compiled 20 times")
+    assert finding.message.endswith("So did 1 more of this line's operations.")
+
+
+def unrolled(kind="loop", copies=40, equations=400, of=1000, name="f"):
+    return Program(name, of, (RepeatedCode(kind, LOOP, LINE, LINE, copies, equations),))
+
+
+@pytest.mark.parametrize(
+    ("programs", "expected"),
+    [
+        ({unrolled(): 1.0}, [("scan-long-loops", 0.4)]),
+        ({unrolled(copies=39): 1.0}, []),
+        ({unrolled(equations=399): 1.0}, []),
+        ({unrolled(equations=199, of=200): 1.0}, []),
+        ({unrolled(): 0.4}, []),
+        ({unrolled(): 0.4, unrolled(name="g"): 0.4}, [("scan-long-loops", 0.32)]),
+        ({unrolled("tree-map"): 1.0}, [("ragged-groups", 0.4)]),
+        ({unrolled("library", copies=299): 1.0}, []),
+        ({unrolled("library", copies=300): 1.0}, [("pack-leaves", 0.4)]),
+    ],
+)
+def test_an_unrolled_loop_costs_its_share_of_each_program(programs, expected):
+    assert [(each.recipe, each.seconds) for each in apply_rules(run(programs=programs))] == expected
+
+
+@pytest.mark.parametrize(("seconds", "lines"), [(0.5, []), (0.7, [LINE.line])])
+def test_a_second_of_unfinished_tracing_names_its_costliest_line(seconds, lines):
+    found = apply_rules(run(unfinished_tracing={OTHER: 0.4, LINE: seconds}))
+    assert [finding.line for finding in found] == lines
+
+
+def test_constants_share_their_programs_time_by_size():
+    table = Constant("table", "float32[9,1000000]", 36_000_000, LINE)
+    small = Constant("", "float32[1000000]", 4_000_000, OTHER)
+    (finding,) = apply_rules(run(programs={Program("f", 3, constants=(table, small)): 1.0}))
+    assert (finding.rule, finding.line, finding.seconds) == ("captured-constant", LINE.line, 0.9)
+    assert "closes over `table`, float32[9,1000000]" in finding.message
+    assert "36 MB" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("batch", "cheapest", "is_reported"), [(100, 1000, True), (99, 1000, False), (100, 1001, False)]
+)
+def test_a_batched_cond_needs_unequal_branches_and_enough_work(batch, cheapest, is_reported):
+    conds = {BatchedCond(LINE, batch, cheapest, 10_000): None}
+    assert rules(run(batched_conds=conds)) == ["batched-cond"] * is_reported
+
+
+def sampled(*, loop=LOOP, seconds=1.0, each=0.01, busy=1.0, **counts):
+    """Evidence with this many samples of each kind of activity."""
+    evidence = run(seconds)
+    for kind, count in counts.items():
+        for _ in range(count):
+            add_sample(evidence, Sample(loop, Activity(kind, LINE), each, busy))
+    return evidence
+
+
+@pytest.mark.parametrize(
+    ("evidence", "expected"),
+    [
+        (sampled(eager=31, other=69), ["eager-ops"]),
+        (sampled(eager=29, other=71), []),
+        (sampled(fetch=31, other=69), ["host-sync"]),
+        (sampled(transfer=31, other=69), ["host-to-device"]),
+        (sampled(pytree=31, other=69), ["pytree-overhead"]),
+        (sampled(eager=45, fetch=16, other=39), ["eager-ops", "host-sync"]),
+        (sampled(eager=43, fetch=16, other=41), ["eager-ops"]),
+        (sampled(eager=100, seconds=9), ["eager-ops"]),
+        (sampled(eager=100, seconds=11), []),
+        (sampled(eager=7, each=0.2), []),
+        (sampled(eager=9, each=0.2), ["eager-ops"]),
+        (sampled(eager=9, seconds=0.09), []),
+        (sampled(eager=90, loop=None), []),
+        (sampled(eager=110, loop=None), ["eager-ops"]),
+    ],
+)
+def test_overhead_is_a_fault_by_its_share_of_the_loop_and_of_the_run(evidence, expected):
+    assert rules(evidence) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "busy", "seconds"),
+    [("fetch", 0.02, []), ("fetch", 0.25, [0.333]), ("fetch", 0.5, [1]), ("eager", 0.25, [])],
+)
+def test_a_wait_costs_only_as_much_as_python_could_have_worked_meanwhile(kind, busy, seconds):
+    assert [each.seconds for each in apply_rules(sampled(busy=busy, **{kind: 100}))] == seconds
+
+
+def test_time_spent_importing_does_not_dilute_a_fault():
+    assert rules(sampled(seconds=11, eager=100, **{"import": 900})) == ["eager-ops"]
+
+
+def test_a_line_that_jits_a_new_function_is_not_also_blamed_for_its_python_time():
+    evidence = sampled(seconds=4, eager=100)
+    evidence.recompilations.append(recompiled(20, cause="new-function"))
+    assert rules(evidence) == ["recompile-new-function"]
+
+
+@pytest.mark.parametrize(("samples", "lines"), [(9, []), (11, [LINE.line])])
+def test_a_callback_is_charged_for_the_samples_taken_inside_it(samples, lines):
+    evidence = sampled(other=100)
+    for site, identity in ((LINE, 1), (OTHER, 2)):
+        evidence.callbacks[site, "io_callback"] = Callback(site, "io_callback", identity, True)
+    for identity in [1] * samples + [2]:
+        add_sample(evidence, Sample(None, Activity("callback", identity=identity), 0.01, 1.0))
+    assert [finding.line for finding in apply_rules(evidence)] == lines
+
+
+def three_faults():
+    return run(
+        recompilations=[recompiled(20, seconds=1.0)],
+        programs={unrolled(): 5.0},
+        batched_conds={BatchedCond(LINE, 1000, 1, 10_000): None},
+    )
+
+
+def test_findings_are_ranked_by_cost_with_unknown_costs_last():
+    found = [(finding.rule, finding.cost) for finding in apply_rules(three_faults())]
+    assert found == [
+        ("unrolled-loop", "about 2 s"),
+        ("recompile-shape", "1.0 s"),
+        ("batched-cond", "cost unknown"),
+    ]
+
+
+def test_the_rules_leave_the_evidence_unchanged():
+    evidence = three_faults()
+    evidence.loops = sampled(eager=200).loops
+    before = deepcopy(evidence)
+    assert apply_rules(evidence) == apply_rules(evidence)
+    assert evidence == before
+
+
+def test_a_report_names_files_from_the_runs_folder_and_cells_by_their_number():
+    evidence = three_faults()
+    evidence.folder = Path("/project")
+    evidence.unfinished_stages = [UnfinishedStage("compiling", "f", LINE, 7.0)]
+    report = fill_report(Report(), evidence)
+    assert {finding.file for finding in report.findings} == {"train.py"}
+    assert report.notes == ["JAX had been compiling `f` for 7.0 s, called at train.py:11."]
+    evidence.cell_names = {LINE.file: "In[3]"}
+    assert "In[3]:11: unrolled-loop" in str(fill_report(Report(), evidence))

@@ -1,0 +1,49 @@
+import threading
+
+import pytest
+
+from jax_cookbook._runner.scheduler import Job, run_jobs
+
+
+def test_jobs_prepare_side_by_side_and_are_timed_alone():
+    active, company, both_preparing = set(), [], threading.Barrier(2, timeout=60)
+
+    def steps(name, rounds):
+        for _ in range(rounds):
+            active.add(name)
+            if name in "ab" and not company:
+                both_preparing.wait()
+            active.remove(name)
+            yield "timing"
+            company.append(set(active))
+            yield None
+        return name
+
+    jobs = [Job(name, steps(name, rounds)) for name, rounds in zip("abc", (3, 1, 2), strict=True)]
+    done = [job.result for job in run_jobs(jobs, 2, print, lambda: None)]
+    assert (done, company) == (["b", "a", "c"], [set()] * 6)
+
+
+def test_no_more_jobs_are_open_than_there_is_room_for():
+    opened, most = set(), []
+
+    def steps(name):
+        opened.add(name)
+        yield "timing"
+        most.append(len(opened))
+        opened.remove(name)
+        return name
+
+    assert len(list(run_jobs((Job("", steps(n)) for n in "abcde"), 2, print, lambda: None))) == 5
+    assert max(most) == 2
+
+
+def test_an_interrupt_aborts_what_is_under_way():
+    def steps():
+        yield "timing"
+        raise KeyboardInterrupt
+
+    aborted = []
+    with pytest.raises(KeyboardInterrupt):
+        list(run_jobs([Job("", steps())], 2, print, lambda: aborted.append(True)))
+    assert aborted == [True]

@@ -1,0 +1,126 @@
+"""The tables that are made from recorded runs."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, claim_result, results_of
+from markdown import markdown
+
+from jax_cookbook._results import formatting, storage
+from jax_cookbook._results.schema import Stated
+from jax_cookbook._spec.process_config import ProcessConfig
+from jax_cookbook._spec.recipes import Recipe
+from jax_cookbook.site import matrix, recorded
+from jax_cookbook.site.book import Book
+from jax_cookbook.site.gate import site_results
+from jax_cookbook.site.versions import version_changes
+
+DEMO = Recipe(Path("recipes/jit/demo.py"), "Demo", "source")
+ON_GPU = Stated(stated="at least 9x faster", conditions="GPU", backend="gpu")
+
+
+def run(jax="0.12.1", backend="cpu", source_hash=DEMO.source_hash, name="Z80", **fields):
+    results = results_of(claim_result(backend=backend, statements=[ON_GPU], **fields))
+    results.recipes = [replace(results.recipes[0], source_hash=source_hash)]
+    results.environment = replace(
+        results.environment,
+        versions={"jax": jax},
+        backend=backend,
+        cpu_model=name,
+        device_kind=name,
+    )
+    return results
+
+
+def tables(*runs):
+    columns, own = recorded.columns(runs), run()
+    return {
+        "matrix": matrix.matrix([DEMO], columns),
+        "page": matrix.of_recipe(DEMO, own.claims, columns),
+        "gpu": matrix.of_backend("gpu", [DEMO], own, columns),
+        "coverage": matrix.coverage(columns),
+        "runs": matrix.runs_table(columns),
+        "versions": version_changes([DEMO], columns),
+    }
+
+
+def test_columns_are_in_version_order_and_an_edited_recipe_is_outdated():
+    shown = tables(run("0.10.2"), run("0.9.0", source_hash="old"))
+    assert re.findall(r"JAX ([\d.]+)", shown["matrix"]) == ["0.9.0", "0.10.2"]
+    assert shown["matrix"].count("outdated") == shown["page"].count("outdated") == 1
+    assert "Left out where outdated: demo" in shown["versions"]
+
+
+@pytest.mark.parametrize(
+    ("gpu_run", "is_run"),
+    [
+        (run(backend="gpu", conditions="GPU"), True),
+        (run(backend="gpu", conditions="GPU", source_hash="old"), False),
+        (run(backend="gpu", conditions="GPU", verdict="skipped"), False),
+        (run(name="another CPU"), False),
+    ],
+)
+def test_a_claim_is_not_yet_run_until_a_current_run_checks_it_on_that_backend(gpu_run, is_run):
+    shown = tables(run(), gpu_run)
+    assert ("not yet run" in shown["gpu"]) != is_run
+    assert ("(TPU: not yet run)" if is_run else "(GPU and TPU: not yet run)") in shown["page"]
+    assert ("GPU" in shown["coverage"]) == (gpu_run.environment.backend == "cpu")
+
+
+def test_a_recipe_that_is_held_to_the_cpu_promises_no_other_backend():
+    pinned = replace(DEMO, process=ProcessConfig(backend="cpu"))
+    assert "not yet" not in matrix.of_recipe(pinned, run().claims, recorded.columns([run()]))
+
+
+def test_a_second_file_fills_in_what_the_first_skipped():
+    (column,) = recorded.columns([run(verdict="skipped"), run(), run(verdict="skipped")])
+    assert column.entry(DEMO).claims[0].verdict == "held"
+
+
+@pytest.mark.parametrize(
+    ("older", "section"),
+    [
+        ({"stated": "at most 1.5x faster"}, 1),
+        ({"verdict": "refuted"}, 1),
+        ({"ratio": 100.0, "low": 95.0, "high": 105.0}, 2),
+        ({"ratio": 12.0, "low": 11.0, "high": 13.0}, None),
+    ],
+)
+def test_changed_advice_is_told_from_changed_figures_and_from_noise(older, section):
+    parts = tables(run("0.10.2", **older), run())["versions"].split("###")
+    assert next((i for i, part in enumerate(parts) if "demo" in part), None) == section
+
+
+def test_text_from_a_recorded_file_stays_text():
+    hostile = '<script>x</script> | *a* [b](c) `d` {: onclick=x}\n--8<-- "secret"'
+    fields = {"name": hostile, "claim": hostile, "stated": hostile, "reason": hostile}
+    runs = [run(hostile, **fields), run(hostile + "2", **fields | {"stated": "other"})]
+    runs[0].created = hostile
+    runs[0].environment = replace(runs[0].environment, settings={hostile: hostile})
+    for name, fragment in tables(*runs, run(hostile, "gpu", **fields)).items():
+        extensions = ["attr_list", "tables", "md_in_html", "pymdownx.details"]
+        page = markdown(fragment, extensions=extensions)
+        assert not re.findall('<script|<em|href="c"|<code|--8<--|onclick="', page + fragment), name
+
+
+def test_the_repository_has_three_jax_lines_and_the_readme_admits_what_it_lacks():
+    columns = recorded.columns(Book(ROOT).recorded_runs())
+    assert {"0.10", "0.11", "0.12"} <= {column.jax.rpartition(".")[0] for column in columns}
+    readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+    assert matrix.coverage(columns).strip("*") in readme
+
+
+def test_the_readmes_figures_are_those_of_the_run_that_it_names():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    results = storage.load(ROOT / re.search(r"\((runs/.*?)\)", readme)[1])
+    rows = re.findall(r"^\| \[.*/recipes/.*/(.*)\.md\) \| (.*) \| (.*) \|$", readme, re.M)
+    found = {(each.recipe, each.claim, formatting.measured(each)) for each in results.claims}
+    assert rows and set(rows) <= found
+    assert f"{len(Book(ROOT).recipes)} recipes" in readme
+
+
+def test_the_repository_can_be_built_from_its_recorded_runs():
+    book = Book(ROOT)
+    assert list(site_results(book, "recorded").by_recipe()) == [each.id for each in book.recipes]

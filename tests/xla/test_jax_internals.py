@@ -1,0 +1,159 @@
+"""Each of these fails when JAX, Equinox or Flax moves something private that the package uses."""
+
+import importlib
+import sys
+import threading
+from contextlib import contextmanager
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+from jax.experimental import io_callback
+
+from jax_cookbook._xla import jax_internals
+from jax_cookbook.diagnosis.collectors import stacks
+from jax_cookbook.diagnosis.collectors.source import frames_from
+
+X = np.ones(3, np.float32)
+
+
+@contextmanager
+def reading(stage, read):
+    found = []
+
+    def listen(event, value, **details):
+        if stage in event:
+            found.append(read(list(frames_from(sys._getframe()))))
+
+    jax.monitoring.register_scalar_listener(listen)
+    try:
+        yield found
+    finally:
+        jax.monitoring.unregister_scalar_listener(listen)
+
+
+@pytest.mark.parametrize("jit", [jax.jit, eqx.filter_jit, nnx.jit])
+def test_the_users_function_and_arguments_are_on_the_stack_of_a_compilation(jit):
+    def scale(x, by):
+        return x * by
+
+    with reading("backend_compile", jax_internals.jit_call) as calls:
+        jit(scale)(X, by=X)
+    call = calls[-1]
+    assert (call.function, call.args, list(call.kwargs)) == (scale, (X,), ["by"])
+    assert not call.is_primitive
+
+
+def test_an_eager_operation_is_marked_as_one():
+    jax.clear_caches()
+    with reading("backend_compile", jax_internals.jit_call) as calls:
+        jax.lax.cos(X)
+    assert calls[0].is_primitive
+
+
+def test_the_program_its_sources_and_its_constants_can_be_read():
+    table = jnp.asarray(np.ones(1000, np.float32))
+    with reading("mlir", jax_internals.program_being_lowered) as programs:
+        lowered = jax.jit(lambda x: x * table).lower(np.ones(1000, np.float32))
+    codes = [code for code, _ in jax_internals.stack_of(programs[0].eqns[0])]
+    assert __file__ in [code.co_filename for code in codes]
+    assert jax_internals.embeds_constants() == (
+        "constant" in lowered.as_text().replace("jax.const", "")
+    )
+    if jax_internals.embeds_constants():
+        assert [array.shape for _, array in jax_internals.constants_of(programs[0])] == [(1000,)]
+
+
+def test_a_batched_cond_is_reported_until_the_watch_stops():
+    seen = []
+    choose = jax.vmap(lambda x: jax.lax.cond(x > 0, jnp.sin, jnp.cos, x))
+    stop = jax_internals.watch_batched_conds(lambda *args: seen.append(args), lambda f: f)
+    jax.make_jaxpr(choose)(X)
+    stop()
+    jax.make_jaxpr(choose)(np.ones(4))
+    assert [(len(branches), size) for branches, size, _ in seen] == [(2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("action", "role"),
+    [
+        (lambda x: float(x), "fetch"),
+        (lambda x: x.item(), "fetch"),
+        (lambda x: jax.device_get(x), "fetch"),
+        (lambda x: jax.device_put(X), "transfer"),
+        (lambda x: jnp.array([1.0]), "transfer"),
+        (lambda x: x + x, "operation"),
+        (lambda x: jax.tree.leaves(x), "tree"),
+        (lambda x: jax.block_until_ready(x), "idle"),
+    ],
+)
+def test_the_first_frame_in_jax_says_what_a_line_does(action, role):
+    x, roles = jnp.float32(1), []
+    action(x)
+    sys.setprofile(lambda frame, *_: roles.append(jax_internals.role_of(frame.f_code)))
+    try:
+        action(x)
+    finally:
+        sys.setprofile(None)
+    assert next(filter(None, roles)) == role
+
+
+def test_the_batch_behind_a_vmapped_value_can_be_reached():
+    shapes = []
+    jax.vmap(lambda x: shapes.append(jax_internals.unbatched(x).shape))(X)
+    assert shapes == [(3,)]
+
+
+def test_gloo_takes_a_host_name(monkeypatch):
+    native = importlib.import_module("jaxlib._jax")
+    assert "hostname" in native.make_gloo_tcp_collectives.__doc__
+    monkeypatch.setattr(native, "make_gloo_tcp_collectives", lambda **options: options)
+    jax_internals.bind_cpu_collectives_to("127.0.0.1")
+    assert native.make_gloo_tcp_collectives() == {"hostname": "127.0.0.1"}
+
+
+@pytest.mark.parametrize("primitive", ["debug_callback", "io_callback", "pure_callback"])
+def test_a_running_callback_can_be_matched_with_its_equation(primitive):
+    seen = []
+
+    def look(x):
+        seen.extend(frame.callback for frame in stacks.copy_all()[threading.get_ident()])
+        return x
+
+    program = jax.jit(
+        {
+            "debug_callback": lambda x: jax.debug.callback(look, x),
+            "io_callback": lambda x: io_callback(look, jax.typeof(x), x),
+            "pure_callback": lambda x: jax.pure_callback(look, jax.typeof(x), x),
+        }[primitive]
+    )
+    (equation,) = program.trace(X).jaxpr.eqns
+    jax.block_until_ready(program(X))
+    jax.effects_barrier()
+    assert stacks.identity(equation.params["callback"]) in seen
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        lambda body: jax.jit(body)(X),
+        lambda body: jax.lax.scan(lambda x, _: (body(x), None), X, length=2),
+        lambda body: jax.lax.while_loop(lambda x: False, body, X),
+        lambda body: jax.lax.cond(True, body, body, X),
+    ],
+    ids=["jit", "scan", "while_loop", "cond"],
+)
+def test_a_function_that_is_being_traced_has_a_tracing_entry_on_its_stack(trace):
+    found = []
+
+    def body(x):
+        found.append(
+            any(jax_internals.is_tracing_entry(f.f_code) for f in frames_from(sys._getframe()))
+        )
+        return x
+
+    trace(body)
+    assert set(found) == {True}
