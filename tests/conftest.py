@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -116,6 +117,14 @@ def is_gone(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+@cache
+def nox_sessions():
+    from nox.registry import get
+
+    runpy.run_path(str(ROOT / "noxfile.py"))
+    return set(get())
 
 
 @cache

@@ -43,7 +43,7 @@ def test_the_quick_commands_import_nothing_heavy(args):
     done = cookbook(*args, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"jax", "numpy", "scipy", "matplotlib", "rich"}
+    assert not imported & {"jax", "numpy", "scipy", "matplotlib", "rich", "msgspec"}
 
 
 def test_version_prints_that_of_the_package():

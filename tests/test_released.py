@@ -7,12 +7,11 @@ import importlib
 import inspect
 import json
 import pkgutil
-import runpy
 from dataclasses import asdict, replace
 
 import pytest
 import typer
-from conftest import ROOT
+from conftest import ROOT, nox_sessions
 
 import jax_cookbook
 from jax_cookbook import cli
@@ -64,10 +63,7 @@ def test_a_runnable_module_keeps_its_flags(module, flags):
 
 
 def test_the_nox_sessions_remain():
-    from nox.registry import get
-
-    runpy.run_path(str(ROOT / "noxfile.py"))
-    assert get().keys() >= set(SURFACE["nox_sessions"])
+    assert nox_sessions() >= set(SURFACE["nox_sessions"])
 
 
 def test_the_recipes_keep_their_ids_and_chapters():

@@ -58,6 +58,18 @@ def comparatives(unit: str) -> tuple[str, str]:
     return "fewer" if unit in ("count", "cores") else "less", "more"
 
 
+def ratio_and_interval(ratio: float, low: float, high: float, unit: str = "s") -> tuple[str, str]:
+    """Formats a ratio and its interval, such as ("12.0x faster", "11.5–12.6").
+
+    A loss is inverted, since "5x slower" is clearer than "0.2x".
+    """
+    better, worse = comparatives(unit)
+    word = f" {better}" if low > 1 else ""
+    if low > 0 and high < 1:
+        ratio, low, high, word = 1 / ratio, 1 / high, 1 / low, f" {worse}"
+    return f"{format_number(ratio)}x{word}", f"{format_number(low)}–{format_number(high)}"
+
+
 def one_line(text: str) -> str:
     """Replaces control characters with spaces, so that the text cannot steer a terminal."""
     return _CONTROL_CHARACTERS.sub(" ", text)

@@ -4,9 +4,8 @@ import html
 from dataclasses import dataclass
 from typing import Literal
 
-from jax_cookbook._results.formatting import ratio_and_interval
 from jax_cookbook._stats.intervals import Estimate
-from jax_cookbook._text import format_value, one_line
+from jax_cookbook._text import format_value, one_line, ratio_and_interval
 
 Outcome = Literal["faster", "slower", "same", "inconclusive"]
 

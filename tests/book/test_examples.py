@@ -5,7 +5,9 @@ import runpy
 import jax
 import numpy as np
 import pytest
-from conftest import ROOT, cookbook
+from conftest import ROOT
+
+from jax_cookbook.site.publish import doctor_example
 
 
 def compare_two_functions(path, request):
@@ -36,14 +38,18 @@ def running_total(path, request):
 
 
 def slow_training(path, request):
-    done = cookbook("doctor", path.name, cwd=path.parent)
-    assert done.returncode == 0, done.stderr
-    assert "slow_training.py:21: recompile-shape" in done.stderr
+    """Every build of the site also runs it, and needs both of its findings."""
+    assert "slow_training.py:21: recompile-shape" in doctor_example(path)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
-    "path", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda path: path.stem
+    "path",
+    [
+        pytest.param(path, marks=pytest.mark.realtime) if path.stem == "slow_training" else path
+        for path in sorted(ROOT.glob("docs/examples/*.py"))
+    ],
+    ids=lambda path: path.stem,
 )
 def test_an_example_runs_and_gives_the_right_result(path, request):
     globals()[path.stem.removeprefix("test_")](path, request)

@@ -1,11 +1,10 @@
 """Rules for the pages as they are written. tests/browser tests them as they are built."""
 
 import re
-import runpy
 
 import pytest
 import typer
-from conftest import ROOT
+from conftest import ROOT, nox_sessions
 
 import jax_cookbook
 from jax_cookbook import cli
@@ -83,8 +82,5 @@ def test_contributing_names_every_folder_and_top_level_module():
 
 
 def test_the_reference_has_every_nox_session():
-    from nox.registry import get
-
-    runpy.run_path(str(ROOT / "noxfile.py"))
     sessions = PAGES["docs/reference/commands.md"].partition("## nox sessions")[2]
-    assert get() and [name for name in get() if f"`{name}`" not in sessions] == []
+    assert nox_sessions() and [name for name in nox_sessions() if f"`{name}`" not in sessions] == []

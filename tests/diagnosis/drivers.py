@@ -14,7 +14,7 @@ from jax_cookbook.diagnosis.collectors import source, stacks
 from jax_cookbook.diagnosis.collectors.monitor import Monitor
 
 COMPILE_SECONDS, CALL_SECONDS = 0.25, 0.02
-SCRIPTED_STEPS, MAX_SCRIPTED_SAMPLES = 16, 1500
+SCRIPTED_STEPS, MAX_SCRIPTED_SAMPLES = 16, 600
 
 
 def scripted(run, *args):

@@ -18,6 +18,7 @@ from jax_cookbook._results.schema import (
     RecipeResult,
     Results,
 )
+from jax_cookbook.cli import app
 from jax_cookbook.errors import UsageError
 
 RESULTS = results_of(claim_result(stated="exactly 60 → 3", samples=[[[0.1, 0.01]] * 3]))
@@ -47,9 +48,9 @@ def test_a_resaved_file_reads_the_same(tmp_path, encoding, newline):
     ],
     ids=lambda value: value[:12],
 )
-def test_a_bad_file_gets_one_line_and_status_2(tmp_path, content, words):
+def test_a_bad_file_gets_one_line_and_status_2(tmp_path, run_here, content, words):
     (tmp_path / "bad.json").write_text(content, encoding="utf-8")
-    assert_refused(cookbook("diff", "bad.json", "bad.json", cwd=tmp_path), "bad.json", words)
+    assert_refused(run_here(app, "diff", "bad.json", "bad.json", cwd=tmp_path), "bad.json", words)
 
 
 def test_a_missing_file_or_a_folder_is_refused(tmp_path):

@@ -202,9 +202,3 @@ def test_a_notebook_is_executed_on_every_build_and_an_error_in_it_stops_the_buil
     done = build(book)
     assert done.returncode != 0
     assert "invalid literal" in done.stderr
-
-
-@pytest.mark.realtime
-def test_the_doctors_page_shows_a_real_report_of_its_example():
-    shown = publish.doctor_example(ROOT / "docs/examples/slow_training.py")
-    assert "slow_training.py:21: recompile-shape" in shown

@@ -6,24 +6,12 @@ from typing import get_args
 
 from jax_cookbook._results.schema import ClaimResult
 from jax_cookbook._stats.verdicts import Verdict
-from jax_cookbook._text import comparatives, format_number, format_value
+from jax_cookbook._text import format_value, ratio_and_interval
 
 
 def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Formats a table. Cells are Markdown, so escape any text from a recipe or a file first."""
     return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
-
-
-def ratio_and_interval(ratio: float, low: float, high: float, unit: str = "s") -> tuple[str, str]:
-    """Formats a ratio and its interval, such as ("12.0x faster", "11.5–12.6").
-
-    A loss is inverted, since "5x slower" is clearer than "0.2x".
-    """
-    better, worse = comparatives(unit)
-    word = f" {better}" if low > 1 else ""
-    if low > 0 and high < 1:
-        ratio, low, high, word = 1 / ratio, 1 / high, 1 / low, f" {worse}"
-    return f"{format_number(ratio)}x{word}", f"{format_number(low)}–{format_number(high)}"
 
 
 def measured(claim: ClaimResult, *, interval: bool = True) -> str:

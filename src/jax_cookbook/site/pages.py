@@ -5,7 +5,7 @@ from itertools import groupby
 from jax_cookbook._results import break_even, formatting
 from jax_cookbook._results.formatting import describe_settings
 from jax_cookbook._results.schema import ClaimResult, Curve, RecipeResult, Results
-from jax_cookbook._text import format_value
+from jax_cookbook._text import format_value, ratio_and_interval
 from jax_cookbook.site.charts import overview_chart, ratio_chart
 from jax_cookbook.site.markup import badge, cell, folded, link, table, text, verdict
 from jax_cookbook.site.sweep_chart import sweep_chart
@@ -53,9 +53,7 @@ def _sweep_table(curves: list[Curve]) -> str:
     rows = []
     for curve in curves:
         for point in curve.points:
-            gain, interval = formatting.ratio_and_interval(
-                point.ratio, point.low, point.high, curve.unit
-            )
+            gain, interval = ratio_and_interval(point.ratio, point.low, point.high, curve.unit)
             values = (
                 format_value(v, curve.unit) for v in (point.baseline_value, point.candidate_value)
             )
