@@ -174,7 +174,7 @@ def tests(session: nox.Session) -> None:
     """Run the tests, except those that have a session of their own. Arguments go to pytest."""
     install(session, "test")
     if session.posargs:
-        session.run("pytest", *session.posargs)
+        session.run("pytest", "-m", EVERYDAY, *session.posargs)
     else:
         run_in_parallel(session, EVERYDAY)
 

@@ -105,11 +105,12 @@ def check(
     options = CheckOptions(
         mode="quick" if quick else "large" if large else "standard",
         results_path=results_path,
+        resume=resume,
         timeout=timeout,
         jobs=jobs,
         verbose=verbose,
     )
-    results = run_check(recipes, start_run(options, resume=resume), options)
+    results = run_check(recipes, start_run(options), options)
     raise typer.Exit(exit_status(results, strict=strict))
 
 

@@ -1,10 +1,13 @@
 """A misbehaving recipe, an interrupted run and the user's settings."""
 
+import itertools
 import json
 import os
 import signal
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -62,11 +65,19 @@ def test_a_fault_costs_only_its_own_verdict(tmp_path, check):
         assert words in claim["reason"]
 
 
-def test_a_recipe_that_hangs_times_out_and_the_run_goes_on(tmp_path, check):
-    paths = [write_recipe(tmp_path / f"{name}.py", setup="time.sleep(600)") for name in "ab"]
-    run = check(*paths, "--timeout", "1")
-    assert (run.status, run.verdicts, run.results["complete"]) == (1, ["error"] * 2, True)
-    assert all("one step took over 1 s" in claim["reason"] for claim in run.claims)
+def test_a_recipe_that_hangs_times_out_and_the_run_goes_on(tmp_path, check, monkeypatch):
+    ticks = itertools.count(1)
+
+    def monotonic():
+        """Time passes only while the recipe is hanging."""
+        return next(ticks) if not all(map(is_gone, noted(tmp_path))) else 0
+
+    clock = SimpleNamespace(monotonic=monotonic, time=time.time)
+    monkeypatch.setattr("jax_cookbook._runner.process.time", clock)
+    hanging = faulty(tmp_path, "(note(os.getpid()), time.sleep(600))", CHILDREN)
+    run = check(hanging, write_recipe(tmp_path / "sound.py"), "--timeout", "3")
+    assert (run.status, run.verdicts) == (1, ["error", "held"])
+    assert "one step took over 3 s" in run.claims[0]["reason"]
 
 
 def test_verbose_shows_the_traceback_and_the_output_that_are_otherwise_hidden(tmp_path, check):

@@ -71,8 +71,9 @@ def test_without_resume_the_file_is_replaced(checks):
     assert (checks.measured, checks.saved) == (["a"], ("a", True))
 
 
-def test_a_refutation_is_kept_and_an_error_is_tried_again_last(checks):
-    checks("ab", a="error", b="refuted")
+@pytest.mark.parametrize("verdict", ["error", "skipped"])
+def test_a_refutation_is_kept_and_what_could_not_run_is_tried_again_last(checks, verdict):
+    checks("ab", a=verdict, b="refuted")
     done = checks("abc", "--resume")
     assert (done.returncode, checks.measured, checks.saved) == (1, ["c", "a"], ("abc", True))
     assert "rerun:         jax-cookbook check b.py" in done.stdout

@@ -90,6 +90,23 @@ def test_a_fuller_result_is_replaced_only_on_request(book, record):
     assert book.recorded_runs()[0].by_recipe() == full.by_recipe() | lesser.by_recipe()
 
 
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"claim": {"verdict": "error"}}, "lacks 2 claims"),
+        ({"settings": {"JAX_ENABLE_X64": "1"}}, "other settings (JAX_ENABLE_X64=1)"),
+        ({"created": "2025-01-01"}, "measured earlier"),
+    ],
+)
+def test_an_error_an_experiment_or_an_older_run_does_not_replace_a_result(
+    book, record, fields, words
+):
+    record(run_of(book, "a", claim={"verdict": "skipped"}, settings={"JAX_PLATFORMS": "cpu"}))
+    record(good := run_of(book, "a"))
+    assert_refused(record(run_of(book, "a", **fields)), words)
+    assert book.recorded_runs() == [good]
+
+
 def test_what_is_new_in_a_lesser_run_is_still_added(book, record):
     record(full := run_of(book, "a"))
     done = record(lesser := run_of(book, "ab", "standard", "2026-02-02"))
@@ -154,7 +171,7 @@ def test_the_site_takes_the_fullest_run_and_fills_its_gaps_from_others(book, rec
         ("b", {}, "never recorded"),
         ("a", {"claim": {"verdict": "refuted"}}, "a claim failed"),
         ("a", {"claim": {"verdict": "error"}}, "a claim failed"),
-        ("a", {"claim": {"verdict": "skipped"}}, "every claim was skipped"),
+        ("a", {"claim": {"verdict": "skipped", "reason": "needs X"}}, "skipped: needs X"),
         ("a", {"mode": "standard"}, "recorded without --large"),
     ],
 )

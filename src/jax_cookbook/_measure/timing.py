@@ -72,7 +72,7 @@ def time_call(variant: Variant) -> float:
 
 
 class SteadyTimer:
-    """Warms a variant up, and then gives samples of its time per call.
+    """Warms a variant up, and then samples its time per call.
 
     Attributes:
         durations: The time of every call since the warm-up.
@@ -119,7 +119,7 @@ class SteadyTimer:
 
 
 class CoreMeter:
-    """Gives samples of the process's CPU time over elapsed time, as `top` shows it."""
+    """Samples how many cores a variant uses: the process's CPU time over the elapsed time."""
 
     def __init__(self, variant: Variant) -> None:
         self._variant = variant

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from jax_cookbook._results.formatting import describe_settings
 from jax_cookbook._results.hashes import is_same_code
 from jax_cookbook._results.schema import Results
 from jax_cookbook._spec.recipes import Recipe
@@ -63,7 +64,7 @@ def merge(
     """Updates a recorded run with a new one, recipe by recipe.
 
     Unless `force` is set, a recorded result of the current code is kept if the new one is from
-    other code, or lacks a claim or a sweep that the recorded one measured.
+    other code, has fewer figures, has other settings, or is older.
     """
     merged = Merged(recorded.by_recipe() if recorded else {})
     for name, part in new.by_recipe().items():
@@ -84,19 +85,30 @@ def merge(
 
 def _objection(old: Results, new: Results, recipe: Recipe) -> str:
     """Returns the reason not to replace `old` with `new`, or "" if there is none."""
-    if not is_same_code(old.recipes[0], recipe):
+    if not (is_same_code(old.recipes[0], recipe) and _measured(old)):
         return ""
     if not is_same_code(new.recipes[0], recipe):
         return "the new one is not from the recipe's current code"
     if lost := _lost(old, new):
         failing = " has a failed claim, but" if any(claim.fails() for claim in new.claims) else ""
-        return f"the new one{failing} lacks {lost}"
+        return f"the new one{failing} lacks {lost}, and may need --large"
+    if new.environment.settings != old.environment.settings:
+        settings = describe_settings(new.environment.settings) or "none"
+        return f"the new one was measured with other settings ({settings})"
+    if new.created < old.created and not _lost(new, old):
+        return "the new one was measured earlier"
     return ""
 
 
 def _lost(old: Results, new: Results) -> str:
     """Describes what `old` measured and `new` did not, such as "2 claims and 1 sweep curve"."""
-    attempted = {claim.claim for claim in new.claims if claim.verdict != "skipped"}
-    measured = {claim.claim for claim in old.claims if claim.verdict not in ("skipped", "error")}
-    counts = {"claim": len(measured - attempted), "sweep curve": len(old.curves) - len(new.curves)}
+    counts = {
+        "claim": len(_measured(old) - _measured(new)),
+        "sweep curve": len(old.curves) - len(new.curves),
+    }
     return " and ".join(plural(count, noun) for noun, count in counts.items() if count > 0)
+
+
+def _measured(run: Results) -> set[str]:
+    """Returns the names of the claims that have a figure."""
+    return {claim.claim for claim in run.claims if claim.verdict not in ("skipped", "error")}

@@ -27,6 +27,8 @@ from jax_cookbook._text import plural
 from jax_cookbook.errors import UsageError
 
 INTERRUPTED = 130
+# An interrupt loses every recipe in progress, so a check that is done in pieces keeps few open.
+_JOBS_WHEN_RESUMABLE = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,17 +37,18 @@ class CheckOptions:
 
     mode: Mode = "standard"
     results_path: Path | None = None
+    resume: bool = False
     timeout: float = TIMEOUT
     jobs: int | None = None
     verbose: bool = False
 
 
-def start_run(options: CheckOptions, *, resume: bool = False) -> Results:
+def start_run(options: CheckOptions) -> Results:
     """Returns the run that `run_check` adds to: an empty one, or the one in the results file."""
     path = options.results_path
     if path:
         prepare_to_write(path)
-    earlier = storage.load(path) if resume and path and path.exists() else None
+    earlier = storage.load(path) if options.resume and path and path.exists() else None
     run = Results(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         mode=options.mode,
@@ -79,7 +82,7 @@ def run_check(recipes: Sequence[Recipe], run: Results, options: CheckOptions) ->
     # Hashed before measuring, in case a file is edited meanwhile.
     entries = {recipe.id: _entry(recipe) for recipe in pending}
     order = dict.fromkeys([*(recipe.id for recipe in recipes), *parts])
-    at_once = _jobs_at_once(pending, run.environment, options.jobs)
+    at_once = _jobs_at_once(pending, run.environment, options)
 
     def so_far() -> Results:
         return join((parts[name] for name in order if name in parts), run)
@@ -122,36 +125,44 @@ def run_check(recipes: Sequence[Recipe], run: Results, options: CheckOptions) ->
 
 
 def exit_status(results: Results, *, strict: bool = False) -> int:
+    """Returns 130 for an interrupted run, 1 if a claim failed, and otherwise 0."""
     if not results.complete:
         return INTERRUPTED
     return int(any(claim.fails(strict=strict) for claim in results.claims))
 
 
 def _pending(recipes: Sequence[Recipe], earlier: Mapping[str, Results]) -> list[Recipe]:
-    """Returns the recipes without a result of their current code, then those that had an error.
+    """Returns the recipes with no current result, then those that had an error or were skipped.
 
     A refuted claim is a result, and is kept: repeating it until it holds would bias the run.
     Errors go last, so that one which times out cannot use up every piece of a long check.
     """
-    missing, failed = [], []
+    missing, retried = [], []
     for recipe in recipes:
         part = earlier.get(recipe.id)
         if not (part and part.claims and is_same_code(part.recipes[0], recipe)):
             missing.append(recipe)
-        elif any(claim.verdict == "error" for claim in part.claims):
-            failed.append(recipe)
-    return missing + failed
+        elif "error" in (verdicts := {each.verdict for each in part.claims}) or verdicts == {
+            "skipped"
+        }:
+            retried.append(recipe)
+    return missing + retried
 
 
-def _jobs_at_once(recipes: Sequence[Recipe], environment: Environment, asked: int | None) -> int:
+def _jobs_at_once(
+    recipes: Sequence[Recipe], environment: Environment, options: CheckOptions
+) -> int:
     """Returns how many recipes may be in progress at once."""
     if environment.backend != "cpu":
-        if asked and asked > 1:
+        if options.jobs and options.jobs > 1:
             device = environment.backend.upper()
-            raise UsageError(f"--jobs {asked} is for CPU runs: workers cannot share a {device}")
+            raise UsageError(f"--jobs is for CPU runs: workers cannot share a {device}")
         return 1
-    # A user's own recipe may need all the memory.
-    return asked or (default_jobs() if all(map(_is_in_book, recipes)) else 1)
+    if options.jobs:
+        return options.jobs
+    if not all(map(_is_in_book, recipes)):
+        return 1  # a user's own recipe may need all the memory
+    return min(default_jobs(), _JOBS_WHEN_RESUMABLE) if options.resume else default_jobs()
 
 
 def _is_in_book(recipe: Recipe) -> bool:

@@ -1,5 +1,6 @@
 """Prints a check: progress and a table in a terminal, or plain lines in a log."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -126,6 +127,7 @@ class TerminalReporter(LogReporter):
             console=console,
             auto_refresh=False,
             transient=True,
+            redirect_stderr=sys.stderr.isatty(),  # or `--verbose 2>log` would miss the log
         )
         self._task = self._progress.add_task("")
 
@@ -166,7 +168,7 @@ def _table(results: Results) -> Table:
                 measured.append("*")
                 table.caption = "* from one process: it leaves out the spread between processes"
             if note := claim.reason if claim.verdict == "skipped" else formatting.errors(claim):
-                measured.append("\n" * bool(measured) + one_line(note), "dim")
+                measured.append(f"\n{one_line(note)}" if measured else one_line(note), "dim")
             table.add_row(
                 Text(one_line(claim.claim)),
                 Text(claim.stated or "–"),

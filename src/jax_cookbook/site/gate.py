@@ -72,14 +72,15 @@ def _recorded_results(book: Book) -> Results:
         raise UsageError(
             f"these recipes have no current, passing record in runs/: {'; '.join(reasons)}. "
             f"Run 'nox -s recipes -- {ids} --large --json build/new.json', "
-            "then 'nox -s record -- build/new.json'."
+            "then 'nox -s record -- build/new.json'. If that skips a recipe, the reason says what "
+            "it needs."
         )
     return join(chosen[recipe.id] for recipe in recipes)
 
 
 def _why_unusable(part: Results | None, recipe: Recipe) -> str:
     """Returns why a recorded result cannot fill the recipe's page, or "" if it can."""
-    if part is None:
+    if part is None or not part.claims:
         return "never recorded"
     if not is_same_code(part.recipes[0], recipe):
         return "edited since it was recorded"
@@ -89,7 +90,7 @@ def _why_unusable(part: Results | None, recipe: Recipe) -> str:
     if part.mode == "quick" or lacks_large or (recipe.has_sweeps and part.mode != "large"):
         return "recorded without --large"
     if all(claim.verdict == "skipped" for claim in part.claims):
-        return "every claim was skipped"
+        return f"skipped: {part.claims[0].reason}"
     return ""
 
 
@@ -127,4 +128,5 @@ def check_generated(book: Book) -> None:
     written = book.stamp_path.read_text() if book.stamp_path.exists() else ""
     source: Source = "recorded" if written.startswith("recorded") else "measured"
     if written != stamp(book, source, site_results(book, source)):
-        raise UsageError(f"the generated figures are not from the current results. {_REMEDY}")
+        remedy = "Run 'nox -s docs -- --recorded'." if source == "recorded" else _REMEDY
+        raise UsageError(f"the generated figures are not from the current results. {remedy}")

@@ -23,7 +23,7 @@ def figure(claim: ClaimResult | None) -> str:
     if claim is None:
         return "–"
     measured = text(formatting.measured(claim, interval=False))
-    return f"{measured}<br>" * bool(measured) + badge(claim.verdict, claim.verdict)
+    return (f"{measured}<br>" if measured else "") + badge(claim.verdict, claim.verdict)
 
 
 def runs_table(recorded: list[Column]) -> str:
@@ -80,7 +80,9 @@ def _summary(entry: Entry | None) -> str:
     notes = [figure(lead), *(badge(f"{count} {name}", name) for name, count in troubles.items())]
     if lead.backend == "cpu" != entry.run.environment.backend:
         notes.append("<small>on the host's CPU</small>")
-    return "<br>".join(notes + [_OUTDATED] * entry.is_outdated)
+    if entry.is_outdated:
+        notes.append(_OUTDATED)
+    return "<br>".join(notes)
 
 
 def of_recipe(recipe: Recipe, claims: list[ClaimResult], recorded: list[Column]) -> str:
@@ -93,7 +95,7 @@ def of_recipe(recipe: Recipe, claims: list[ClaimResult], recorded: list[Column])
     ]
     entries = [column.entry(recipe) for column in recorded]
     headings = [
-        heading(column) + f"<br>{_OUTDATED}" * bool(entry and entry.is_outdated)
+        heading(column) + (f"<br>{_OUTDATED}" if entry and entry.is_outdated else "")
         for column, entry in zip(recorded, entries, strict=True)
     ]
     rows = [
@@ -105,7 +107,9 @@ def of_recipe(recipe: Recipe, claims: list[ClaimResult], recorded: list[Column])
         for claim in claims
     ]
     names = [backend.upper() for backend in unrun]
-    title = "In the recorded runs" + f" ({' and '.join(names)}: not yet run)" * bool(names)
+    title = "In the recorded runs"
+    if names:
+        title += f" ({' and '.join(names)}: not yet run)"
     return folded(title, ("Claim", *headings, *names), rows)
 
 

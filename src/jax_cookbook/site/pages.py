@@ -57,7 +57,8 @@ def _sweep_table(curves: list[Curve]) -> str:
             values = (
                 format_value(v, curve.unit) for v in (point.baseline_value, point.candidate_value)
             )
-            gain += f" ({interval})" * (point.low < point.high)
+            if point.low < point.high:
+                gain += f" ({interval})"
             rows.append((f"{point.size:,}", text(curve.candidate), " → ".join(values), gain))
     headings = (text(curves[0].parameter.capitalize()), "Candidate", "Baseline → candidate", "Gain")
     return folded("The figures, from one process", headings, rows)

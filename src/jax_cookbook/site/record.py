@@ -22,7 +22,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 def record(
     path: Annotated[Path, typer.Argument(metavar="FILE.json")],
     replace: Annotated[
-        bool, typer.Option("--replace", help="Replace recorded results even if they are fuller.")
+        bool, typer.Option("--replace", help="Take new results even if they have less.")
     ] = False,
 ) -> None:
     """Merge a results file into runs/. Exits with 1 if it holds a failed claim."""
@@ -36,7 +36,7 @@ def record(
     merged = merge(recorded, run, recipes, force=replace)
     notes = list(merged.notes)
     if any(name in recipes and name not in merged.updated for name in run.by_recipe()):
-        notes.append("Check again with --large to update such a result, or record with --replace.")
+        notes.append("To take the new results anyway, record with --replace.")
     if not merged.updated:
         raise UsageError(" ".join([f"nothing in {path} was recorded.", *notes]))
     order = dict.fromkeys([*recipes, *merged.parts])

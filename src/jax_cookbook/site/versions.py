@@ -24,7 +24,8 @@ def _tables(recipes: list[Recipe], versions: list[Column]) -> list[str]:
     for recipe in recipes:
         entries = [column.entry(recipe) for column in versions]
         current = [entry if entry and not entry.is_outdated else None for entry in entries]
-        outdated += [recipe.id] * (current != entries)
+        if current != entries:
+            outdated.append(recipe.id)
         for name in dict.fromkeys(c.claim for entry in current if entry for c in entry.measured):
             claims = [entry.claim(name) if entry else None for entry in current]
             pairs = list(combinations((c for c in claims if c and c.verdict != "skipped"), 2))
@@ -36,14 +37,16 @@ def _tables(recipes: list[Recipe], versions: list[Column]) -> list[str]:
             else:
                 steady += bool(pairs)
     headings = ("Claim", *(text(f"JAX {column.jax}") for column in versions))
-    return [
+    parts = [
         "### Advice that differs",
         table(headings, advice, "matrix") if advice else "None.",
         "### The same advice, with another figure",
         table(headings, figures, "matrix") if figures else "None.",
         f"For the other {steady} claims, no time or size moved by more than its noise.",
-        *[text(f"Left out where outdated: {', '.join(outdated)}.")] * bool(outdated),
     ]
+    if outdated:
+        parts.append(text(f"Left out where outdated: {', '.join(outdated)}."))
+    return parts
 
 
 def _advice_differs(old: ClaimResult, new: ClaimResult) -> bool:

@@ -57,14 +57,14 @@ class SampleCollector:
     def _classify(
         self, thread: int, frames: list[Frame], seconds: float, busy: float
     ) -> Sample | None:
-        """Returns None for a thread that runs none of the user's code."""
+        """Finds a sample's loop and activity, or returns None if it is in no user code."""
         places = source.places_of(frames)
         activity = classify(frames[::-1], self._events.callees)
         if activity.kind != "callback" and not source.first_user_site(places):
             return None
         if loop := source.outermost_loop(places):
             self._evidence.loops.setdefault(loop, LoopSamples()).last_seen = self._clock()
-        # A thread that transfers ahead is the fix, and not the fault.
+        # A thread that transfers ahead is the fix, and not the problem.
         is_prefetching = activity.kind == "transfer" and thread != self._main_thread
         is_setup = activity.kind in ("eager", "transfer") and source.is_setup_code(
             source.inside_loop(places)

@@ -35,7 +35,7 @@ class Array:
     host_bytes: int
 
     def __str__(self) -> str:
-        return f"{'weak ' * self.is_weak}{self.dtype}[{','.join(map(str, self.shape))}]"
+        return f"{'weak ' if self.is_weak else ''}{self.dtype}[{','.join(map(str, self.shape))}]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,9 @@ def _array(value: Any) -> Array:
     if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer) and value.committed:
         devices = ", ".join(sorted(map(str, value.sharding.device_set))[:4])
         spec = getattr(value.sharding, "spec", None)
-        placement = f"committed to {devices}" + f" as {spec}" * (spec is not None)
+        placement = f"committed to {devices}"
+        if spec is not None:
+            placement += f" as {spec}"
     host_bytes = value.nbytes if isinstance(value, np.ndarray) else 0
     return Array(tuple(kind.shape), dtype, kind.weak_type, placement, host_bytes)
 
@@ -215,8 +217,10 @@ def _outline(entry: Array | Static | Node, other: Array | Static | Node) -> str:
     if not isinstance(entry, Node):
         return str(entry) if isinstance(entry, Array) else _show(entry.value)
     kind, *keys = entry.layout
-    if kind == "None" or kind in ("list", "tuple"):
-        return kind + f" of {len(keys)}" * (kind != "None")
+    if kind == "None":
+        return kind
+    if kind in ("list", "tuple"):
+        return f"{kind} of {len(keys)}"
     if len(keys) >= 5:
         shared = set(other.layout) if isinstance(other, Node) else set()
         keys = [*([key for key in keys if key not in shared] or keys)[:3], "..."]

@@ -9,8 +9,8 @@ from jax_cookbook.diagnosis.report import Finding, estimated
 MIN_SECONDS, MIN_SAMPLES = 0.1, 8
 MIN_SECONDS_WITHOUT_LOOP = 1.0
 MIN_SHARE_OF_LOOP = 0.3
-# Several faults in one loop hide each other, so each needs less if together they take this much.
-MIN_SHARE_AMONG_FAULTS, MOSTLY_FAULTS = 0.15, 0.6
+# Several kinds of overhead hide each other, so each needs less if together they dominate.
+MIN_SHARE_IF_MOSTLY_OVERHEAD, MOSTLY_OVERHEAD = 0.15, 0.6
 MIN_SHARE_OF_RUN = 0.1
 
 # For each kind of overhead: its rule, its usual recipe, and what the loop is then doing.
@@ -39,17 +39,17 @@ def loop_overheads(evidence: Evidence, explained: Collection[Site]) -> Iterator[
     """Yields a finding for each loop and kind of overhead, without the `explained` lines."""
     for loop, samples in evidence.loops.items():
         whole = samples.seconds if loop else max(samples.seconds, evidence.warm_seconds)
-        faults = {each: lost for each, lost in samples.overhead.items() if each.kind in _RULES}
-        is_mostly_faults = sum(faults.values()) >= MOSTLY_FAULTS * whole
+        overhead = {each: lost for each, lost in samples.overhead.items() if each.kind in _RULES}
+        is_mostly_overhead = sum(overhead.values()) >= MOSTLY_OVERHEAD * whole
         threshold = max(
             _min_seconds(evidence),
             0 if loop else MIN_SECONDS_WITHOUT_LOOP,
-            (MIN_SHARE_AMONG_FAULTS if is_mostly_faults else MIN_SHARE_OF_LOOP) * whole,
+            (MIN_SHARE_IF_MOSTLY_OVERHEAD if is_mostly_overhead else MIN_SHARE_OF_LOOP) * whole,
         )
         for kind in _RULES:
             parts = {
                 each: lost
-                for each, lost in faults.items()
+                for each, lost in overhead.items()
                 if each.kind == kind and each.site not in explained
             }
             if (seconds := sum(parts.values())) >= threshold:

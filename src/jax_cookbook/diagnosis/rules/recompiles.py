@@ -1,4 +1,4 @@
-"""Reports functions that were compiled again, where that is a fault and not a normal use."""
+"""Reports functions that were compiled again more often than normal use explains."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def recompiles(evidence: Evidence) -> Iterator[Finding]:
     """Yields the recompile findings. The operations of one line share a finding."""
     operations: defaultdict[tuple[Site, str], list[Finding]] = defaultdict(list)
     for group in evidence.recompilations:
-        if _is_fault(group, evidence):
+        if _is_worth_reporting(group, evidence):
             found = describe(group, evidence)
             if group.is_operation:
                 operations[Site(found.file, found.line), found.rule].append(found)
@@ -43,7 +43,7 @@ def recompiles(evidence: Evidence) -> Iterator[Finding]:
         yield measured(rule, site, seconds, lead.recipe, message)
 
 
-def _is_fault(group: Recompilations, evidence: Evidence) -> bool:
+def _is_worth_reporting(group: Recompilations, evidence: Evidence) -> bool:
     """Applies the thresholds of docs/doctor/rules/recompile-shape.md."""
     if group.seconds < max(MIN_SECONDS, MIN_SHARE_OF_RUN * evidence.run_seconds):
         return False
