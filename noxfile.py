@@ -7,6 +7,7 @@ import runpy
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import nox
@@ -55,13 +56,38 @@ nox.options.reuse_venv = "yes"
 nox.options.envdir = f".nox/{sys.version_info.major}.{sys.version_info.minor}-{BUILD}"
 
 
+def allows_long_paths() -> bool:
+    """Tests whether a path may pass 260 characters, which on Windows is off by default."""
+    if sys.platform != "win32":
+        return True
+    import winreg
+
+    name = r"SYSTEM\CurrentControlSet\Control\FileSystem"
+    with suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, name) as key:
+        return bool(winreg.QueryValueEx(key, "LongPathsEnabled")[0])
+    return False
+
+
+def package_with_libraries(session: nox.Session) -> list[str]:
+    """Returns what to install: the package, and those of the recipes' libraries that can be."""
+    if allows_long_paths():
+        return [".[recipes]"]
+    # Flax needs Orbax, which has paths of 238 characters. No folder is short enough for those.
+    session.warn(
+        "Windows long paths are off, so Flax is left out and its recipes are skipped. "
+        "To turn them on, see https://pip.pypa.io/warnings/enable-long-paths"
+    )
+    extras = nox.project.load_toml("pyproject.toml")["project"]["optional-dependencies"]
+    return [".", *(each for each in extras["recipes"] if not each.startswith("flax"))]
+
+
 def install(session: nox.Session, *groups: str, build: str = "cpu", pinned: bool = True) -> None:
     """Installs the package, a build of JAX and some dependency groups."""
     # Every worker and many tests are new processes, which start several times faster with bytecode.
     session.env["PYTHONDONTWRITEBYTECODE"] = None
     pins = ["--constraint", "constraints.txt"] if pinned else []
     tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), *groups)
-    session.install(*pins, "--editable", ".", f"jax[{build}]", *tools)
+    session.install(*pins, "--editable", *package_with_libraries(session), f"jax[{build}]", *tools)
 
 
 def run_in_parallel(session: nox.Session, markers: str, *args: str) -> None:
@@ -108,7 +134,10 @@ def build_on_top_of(session: nox.Session, own_python: str) -> str:
     (folder / "pins.txt").write_text("\n".join(pins))
     layered = str(folder / "env" / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
     pip = ("python", "-m", "pip", "--python", layered, "install", "--quiet")
-    session.run(*pip, "--constraint", folder / "pins.txt", "--editable", ".")
+    pinned = (*pip, "--constraint", folder / "pins.txt", "--editable")
+    session.run(*pinned, ".")
+    # If these need a newer JAX than the user's, the check skips their recipes and says why.
+    session.run(*pinned, *package_with_libraries(session), success_codes=[0, 1])
     return layered
 
 
@@ -143,7 +172,7 @@ def versions(session: nox.Session, line: str) -> None:
     if line != "0.10" and sys.version_info < (3, 12):
         session.error(f"JAX {line} needs Python 3.12 or later: run nox with one")
     jax, flax = JAX_LINES[line]
-    session.install("--editable", ".", f"jax[{BUILD}]=={jax}", f"flax=={flax}")
+    session.install("--editable", ".[recipes]", f"jax[{BUILD}]=={jax}", f"flax=={flax}")
     session.env["COOKBOOK_CHECK_COMMAND"] = f"nox -s 'versions({line})' --"
     if session.posargs:
         run_harness(session, "jax_cookbook", "check", *session.posargs)

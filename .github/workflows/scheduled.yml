@@ -21,7 +21,7 @@ jobs:
           python-version: "3.x"
       - run: pip install nox
       - run: nox -s newest -- --json results.json
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: results

@@ -35,6 +35,7 @@ from jax_cookbook._spec.statements import (
 )
 from jax_cookbook._spec.sweeps import Sweep
 from jax_cookbook._spec.variant import Variant, Variants
+from jax_cookbook._spec.workload import Workload
 from jax_cookbook._system.cpu import usable_cores
 from jax_cookbook.comparison import Comparison
 from jax_cookbook.errors import OutputMismatch, PeerFailure, Recompiled, Skip
@@ -62,6 +63,7 @@ __all__ = [
     "Variant",
     "Variants",
     "When",
+    "Workload",
     "at_least",
     "by_backend",
     "calls_to",
@@ -101,6 +103,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _LAZY_NAMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import_module(f"{__name__}._spec.requirements").check_jax_version()
         return getattr(import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
 
 

@@ -9,6 +9,7 @@ import typer
 from jax_cookbook._runner.command_line import HandOver, run_app
 from jax_cookbook._spec.process_config import TIMEOUT
 from jax_cookbook._spec.recipes import all_recipes, select
+from jax_cookbook._spec.requirements import check_jax_version
 from jax_cookbook.errors import UsageError
 
 app = typer.Typer(
@@ -57,9 +58,11 @@ def list_recipes(
 def show(recipe_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Print a recipe's code, ready to copy."""
     recipes = select([recipe_id])
-    if not recipe_id.endswith(".py") and recipes[0].chapter == recipe_id.replace("_", "-"):
+    is_chapter = recipes[0].chapter == recipe_id.replace("_", "-")
+    if is_chapter or len(recipes) > 1:
         ids = ", ".join(recipe.id for recipe in recipes)
-        raise UsageError(f"'{recipe_id}' is a chapter. Its recipes: {ids}")
+        kind = "chapter" if is_chapter else "folder"
+        raise UsageError(f"'{recipe_id}' is a {kind}. Its recipes: {ids}")
     print(recipes[0].code, end="")
 
 
@@ -67,7 +70,9 @@ def show(recipe_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
 def check(
     targets: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ID | CHAPTER | FILE.py]...", help="By default, the whole book."),
+        typer.Argument(
+            metavar="[ID | CHAPTER | FILE.py | FOLDER]...", help="By default, the whole book."
+        ),
     ] = None,
     results_path: Annotated[
         Path | None, typer.Option("--json", metavar="FILE", help="Write the results to this file.")
@@ -99,6 +104,7 @@ def check(
     if resume and not results_path:
         raise UsageError("--resume needs --json FILE, the results file to continue")
     recipes = select(targets or [])
+    check_jax_version()
 
     from jax_cookbook._runner.check import CheckOptions, exit_status, run_check, start_run
 
@@ -144,6 +150,7 @@ def doctor(
     """Run a script, and report the lines that make it slow. Exits as the script does."""
     if duration is not None and not 0 < duration < 1e9:
         raise UsageError(f"--duration takes a positive number of seconds, not {duration:g}")
+    check_jax_version()
 
     from jax_cookbook.diagnosis.command import run_doctor
 

@@ -1,6 +1,8 @@
 import itertools
 import random
+import threading
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import jax
@@ -213,3 +215,53 @@ def test_a_longer_budget_takes_more_pairs_of_short_calls(clock):
     assert (
         compare(unclear, steady, budget=1).pairs < 256 < compare(unclear, steady, budget=600).pairs
     )
+
+
+def test_a_ref_and_a_plain_object_are_left_alone_even_if_changed_late(clock):
+    calls = itertools.count()
+
+    def bump(ref, box, lock):
+        if next(calls) not in (0, 1):
+            ref[...] += 1
+            box.value = box.value + 1
+        return ref[...] + box.value
+
+    ref, box = jax.new_ref(jnp.zeros(2)), NotAPytree(jnp.zeros(2))
+    compare(clock.costing(0.2, bump), clock.costing(0.1, bump), ref, box, threading.Lock())
+    assert ref[...].tolist() == box.value.tolist() == [0, 0]
+
+
+def test_an_array_that_is_donated_from_inside_a_plain_object_survives(clock):
+    box, donating = NotAPytree(jnp.zeros(2)), jax.jit(lambda w: w + 1, donate_argnums=0)
+    plain = clock.costing(0.2, lambda box: box.value + 1)
+    compare(plain, clock.costing(0.1, lambda box: donating(box.value)), box)
+    assert box.value.tolist() == [0, 0]
+
+
+def test_a_static_argument_that_hashes_by_identity_does_not_recompile_beside_a_donation(clock):
+    step = jax.jit(lambda x, config: x + 1, donate_argnums=0, static_argnums=1)
+    found = compare(clock.costing(0.2, step), clock.costing(0.1, step), jnp.ones(2), Clock())
+    assert found.warnings == ()
+
+
+@pytest.mark.parametrize("at_highest", [0.0, 1e-3])
+def test_tf32_rounding_is_excused_and_a_wrong_answer_is_not(clock, at_highest):
+    def exact(state):
+        state["steps"] += 1
+        return float(state["steps"])
+
+    def rounding(state):
+        is_precise = jax.config.jax_default_matmul_precision == "highest"
+        return 1.0 + (at_highest if is_precise else 1e-3)
+
+    with pytest.raises(OutputMismatch) if at_highest else nullcontext():
+        found = compare(clock.costing(0.2, exact), clock.costing(0.1, rounding), {"steps": 0})
+        assert found.verdict == "faster"
+
+
+def test_atol_and_infinite_outputs(clock):
+    noisy = clock.costing(0.2, lambda: 1e-9), clock.costing(0.1, lambda: 0.0)
+    assert compare(*noisy, atol=1e-8).verdict == "faster"
+    overflowed = clock.costing(0.1, lambda: np.full(2, np.inf))
+    with pytest.warns(UserWarning, match="only infinities on both sides"):
+        compare(overflowed, overflowed)

@@ -1,20 +1,15 @@
 """How the runner behaves when it is told that there is a GPU or a TPU."""
 
 from contextlib import closing
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from conftest import write_recipe
 
-from jax_cookbook import Claim
-from jax_cookbook._runner import measurements, process
-from jax_cookbook._runner.benchmark import Benchmark
+from jax_cookbook._runner import process
 from jax_cookbook._runner.pool import WorkerPool
-from jax_cookbook._runner.protocol import Outputs
+from jax_cookbook._runner.protocol import GetHost
 from jax_cookbook._runner.recipe_check import check_recipe
 from jax_cookbook._runner.scheduler import run_alone
-from jax_cookbook._spec.conditions import Host
 from jax_cookbook._spec.process_config import ProcessConfig
 from jax_cookbook._spec.recipes import read_recipe
 
@@ -35,20 +30,40 @@ def test_on_an_accelerator_no_two_workers_run_a_recipe_at_once(tmp_path):
         assert claim.verdict == verdict, claim.reason
 
 
-@pytest.mark.parametrize(
-    ("backend", "at_highest", "fails"),
-    [("gpu", 1.0, False), ("gpu", 1.001, True), ("cpu", 1.0, True)],
-)
-def test_an_accelerators_rounding_is_excused_and_a_wrong_answer_is_not(backend, at_highest, fails):
-    def outputs(name, request):
-        value = 1.0 if name == "a" else at_highest if request.precise else 1.001
-        return Outputs([("", np.array(value))], None)
+ROUNDING = """
+    import dataclasses
+    worker = sys.modules["__main__"].RequestHandler
+    host = worker.host
+    worker.host = lambda self: dataclasses.replace(host(self), backend={backend!r})
+    steps = iter(range(1, 99))
 
-    benchmark = Benchmark(
-        Claim("a", "b"), Host(backend, "", 1, "0.12.1", 1, frozenset()), quick=True
+    def rounded():
+        return 1 + ({at_highest} if jax.config.jax_default_matmul_precision == "highest" else 1e-3)
+"""
+
+
+@pytest.mark.parametrize(
+    ("backend", "at_highest", "verdict"),
+    [("gpu", 0, "measured"), ("gpu", 1e-3, "error"), ("cpu", 0, "error")],
+)
+def test_an_accelerators_rounding_is_excused_even_with_state_and_a_wrong_answer_is_not(
+    tmp_path, check, backend, at_highest, verdict
+):
+    path = write_recipe(
+        tmp_path / "tf32.py",
+        slow="Variant(lambda: float(next(steps)))",
+        fast="Variant(rounded)",
+        claims='Claim("slow", "fast", metric=PYTHON_CALLS)',
+        setup=ROUNDING.format(backend=backend, at_highest=at_highest),
     )
-    measurements.compare_outputs(SimpleNamespace(ask_variant=outputs), [benchmark])
-    assert bool(benchmark.failure) == fails
+    assert check(path).verdicts == [verdict]
+
+
+def test_a_cpu_only_worker_starts_although_the_user_selected_a_gpu(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORM_NAME", "gpu")
+    monkeypatch.setenv("JAX_DEFAULT_DEVICE", "gpu")
+    with closing(process.Worker(ProcessConfig(backend="cpu"), 300)) as worker:
+        assert worker.ask(GetHost()).backend == "cpu"
 
 
 @pytest.mark.parametrize("has_tpu", [False, True])

@@ -15,8 +15,11 @@ def test_targets_may_be_ids_chapters_or_files_and_each_recipe_runs_once():
 @pytest.mark.parametrize(
     ("source", "words"),
     [
-        (b"def f(:", "not valid UTF-8 Python"),
-        ("x = 1".encode("utf-16"), "not valid UTF-8 Python"),
+        (b"\ndef f(:", "bad.py, line 2: SyntaxError: "),
+        ("x = 1".encode("utf-16"), "not UTF-8 text"),
+        (b"x = 1\ny = 2\n# \xe9", "not UTF-8 text"),
+        (b"REQUIRES = 'jax'", "must be a list"),
+        (b"REQUIRES = ['jax>>1']", "REQUIRES Expected"),
         (b"PROCESS = dict(cores=1)", "must be a literal"),
         (b"PROCESS = {'core': 1}", "unknown key 'core'"),
         (b"PROCESS = {'variants': {'a': {'cores': 0}}}", "needs a count"),
@@ -38,3 +41,11 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
 def test_two_files_with_one_id_are_refused(tmp_path):
     with pytest.raises(UsageError, match="share the id 'demo'"):
         select([str(write_recipe(tmp_path / folder / "demo.py")) for folder in "ab"])
+
+
+def test_a_folder_gives_its_recipes_and_not_its_helpers(tmp_path):
+    (tmp_path / "helper.py").write_text("def f(:")
+    with pytest.raises(UsageError, match="holds no recipe"):
+        select([str(tmp_path)])
+    write_recipe(tmp_path / "one.py"), write_recipe(tmp_path / "more" / "two.py")
+    assert sorted(recipe.id for recipe in select([str(tmp_path)])) == ["one", "two"]

@@ -31,3 +31,32 @@ def test_usable_cores_follow_quotas_and_count_hyperthreads_once(
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert cpu.usable_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize(
+    ("files", "allowed", "expected"),
+    [
+        ({"cpu_atom/cpus": "2-4,7"}, range(8), [0, 1, 5, 6]),
+        ({"cpu_atom/cpus": "2-7"}, (4, 5), [4, 5]),
+        (
+            {f"system/cpu/cpu{n}/cpu_capacity": size for n, size in enumerate((400, 870, 1024))},
+            range(3),
+            [1, 2],
+        ),
+    ],
+)
+def test_efficiency_cores_count_only_if_there_are_no_others(
+    tmp_path, monkeypatch, files, allowed, expected
+):
+    monkeypatch.setattr(cpu, "allowed_cpus", lambda: list(allowed))
+    siblings = {f"system/cpu/cpu{n}/topology/thread_siblings_list": n for n in allowed}
+    for name, text in (files | siblings).items():
+        (path := tmp_path / "sys/devices" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{text}\n")
+    assert cpu.one_cpu_per_core(tmp_path) == expected
+
+
+def test_a_mac_counts_its_performance_cores(tmp_path, monkeypatch):
+    monkeypatch.setattr(cpu, "allowed_cpus", lambda: list(range(10)))
+    monkeypatch.setattr(cpu, "_sysctl", {"hw.perflevel0.physicalcpu": "4"}.get)
+    assert cpu.usable_cores(tmp_path) == 4

@@ -9,14 +9,16 @@ from typing import Any
 import jax
 
 from jax_cookbook._measure import arrays, timing
-from jax_cookbook._measure.arguments import ArgumentCopy
+from jax_cookbook._measure.arguments import private_copy, was_donated
 from jax_cookbook._measure.interleaving import interleave
-from jax_cookbook._measure.outputs import Leaves, check_outputs, first_nan
+from jax_cookbook._measure.outputs import Leaves, check_outputs, non_finite
+from jax_cookbook._spec.claims import check_tolerances
 from jax_cookbook._spec.variant import Variant
 from jax_cookbook._stats import sampling
 from jax_cookbook._system.free_cores import CoreGate
 from jax_cookbook._text import format_value
 from jax_cookbook.comparison import Comparison, Timing, outcome
+from jax_cookbook.errors import OutputMismatch
 
 # A call is a pause if it takes this many medians. Pauses are reported from this share of the time.
 _PAUSE_FACTOR = 5
@@ -31,6 +33,7 @@ def compare(
     candidate: Callable[..., Any],
     *args: Any,
     tolerance: float | None = 1e-4,
+    atol: float = 0.0,
     budget: float = 5.0,
 ) -> Comparison:
     """Times two functions on the same arguments, and says whether the candidate is faster.
@@ -44,21 +47,19 @@ def compare(
         *args: Passed to both. For keywords, or for different arguments, pass lambdas.
         tolerance: How far the outputs may differ, as a share of each leaf's largest magnitude.
             Integers must be equal. None skips the check.
+        atol: A difference this small is always allowed. Set it for a leaf that should be zero.
         budget: Seconds of sampling after which an unclear result is "inconclusive".
 
     Raises:
-        OutputMismatch: If the outputs differ.
+        OutputMismatch: If the outputs differ, or cannot be compared.
     """
     if not 0 < budget < math.inf:
         raise ValueError(f"budget must be a positive number of seconds, not {budget!r}")
-    if tolerance is not None and not tolerance >= 0:
-        raise ValueError(f"tolerance must be zero or more, or None, not {tolerance!r}")
+    check_tolerances(tolerance, atol)
     first, second = _Side("baseline", baseline, args), _Side("candidate", candidate, args)
     notes = list(_settings_warnings())
     if tolerance is not None:
-        check_outputs(expected := first.output(), second.output(), tolerance)
-        if leaf := first_nan(expected):
-            notes.append(f"{leaf} holds NaN on both sides, so their agreement shows little")
+        notes += _compare_outputs(first, second, tolerance, atol)
     timers = {side.role: timing.SteadyTimer(side.variant()) for side in (first, second)}
     plan = sampling.IN_PROCESS.with_budget(budget)
     series = sampling.Series(
@@ -94,23 +95,30 @@ class _Side:
                 "write compare(f, g, x), not compare(f(x), g(x))"
             )
         self.role = role
+        self._args = args
         # On a copy, since only a call can tell what the function does to its arguments.
-        arguments = ArgumentCopy(args)
+        copy = private_copy(args)
+        donated = was_donated(copy)
         with timing.count_compilations() as compilations:
             start = timing.clock()
-            self._result = timing.call(Variant(function), arguments.copy)
+            self._result = timing.call(Variant(function), copy)
             self._first_call = timing.clock() - start
         if isinstance(self._result, Iterator):
             raise TypeError(f"the {role} returns an iterator, which has done no work: use list()")
         self._compilations = compilations.count
-        self._variant = Variant(
-            function, *arguments.reusable(), donates=arguments.is_consumed, recompiles=True
-        )
+        # The arrays are the user's own, so that both functions read the same memory.
+        reused = private_copy(args, share_arrays=True)
+        self._variant = Variant(function, *reused, donates=donated(), recompiles=True)
         self._returns_nothing = self._result is None
         self._waiting = min(timing.time_call(Variant(lambda: self._result)) for _ in range(3))
 
     def output(self) -> Leaves:
         return arrays.to_host(self._result)
+
+    def precise_output(self) -> Leaves:
+        """Calls the function on a new copy of the arguments, with no rounding in matmuls."""
+        with jax.default_matmul_precision("highest"):
+            return arrays.to_host(self._variant.function(*private_copy(self._args)))
 
     def variant(self) -> Variant:
         self._result = None  # frees its memory
@@ -143,6 +151,17 @@ class _Side:
                 f"{len(durations)} calls took up to {format_value(max(pauses), 's')}, and "
                 f"{share:.0%} of the time. Suspect garbage collection, or other programs"
             )
+
+
+def _compare_outputs(first: _Side, second: _Side, tolerance: float, atol: float) -> Iterator[str]:
+    """Raises OutputMismatch if the outputs differ, and yields warnings about their agreement."""
+    try:
+        check_outputs(expected := first.output(), second.output(), tolerance, atol)
+    except OutputMismatch:
+        # By default, a GPU or TPU rounds the inputs of float32 matmuls on both sides.
+        check_outputs(expected := first.precise_output(), second.precise_output(), tolerance, atol)
+    if problem := non_finite(expected):
+        yield f"{problem} on both sides, so their agreement shows little"
 
 
 def _settings_warnings() -> Iterator[str]:

@@ -1,56 +1,137 @@
 """Compares two results, leaf by leaf. Nothing here imports JAX."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from jax_cookbook.errors import OutputMismatch
 
-# A result on the host: each leaf's path in the pytree, and its value.
-Leaves = list[tuple[str, Any]]
+# A value beyond these limits is taken for a mask if it is also this far from all the others.
+_MASK_BELOW, _MASK_ABOVE, _MASK_GAP = -1e3, 1e8, 100
+
+
+@dataclass(frozen=True)
+class Key:
+    """One step of the path to a leaf: a position, or the name of a dict entry or an attribute."""
+
+    name: int | str
+    text: str = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """Stands for a value whose contents cannot be read."""
+
+    type_name: str
+
+
+KeyPath = tuple[Key, ...]
+# A result on the host: each leaf's path, and its value. None counts as a leaf.
+Leaves = list[tuple[KeyPath, Any]]
 
 
 def relative_error(expected: Leaves, actual: Leaves) -> float:
     """Returns the largest difference in any leaf, as a share of that leaf's largest magnitude."""
-    return max((error for _, error in _leaf_errors(expected, actual)), default=0.0)
+    return max((_leaf_error(*pair, atol=0) for pair in _pairs(expected, actual)), default=0.0)
 
 
-def check_outputs(expected: Leaves, actual: Leaves, tolerance: float) -> None:
-    """Raises OutputMismatch if any leaf differs by more than the tolerance."""
-    for name, error in _leaf_errors(expected, actual):
-        if error > tolerance:
+def check_outputs(expected: Leaves, actual: Leaves, tolerance: float, atol: float = 0.0) -> None:
+    """Raises OutputMismatch if a leaf differs by more than both tolerances, or cannot be read."""
+    for name, want, got in _pairs(expected, actual):
+        if (error := _leaf_error(name, want, got, atol)) > tolerance:
             raise OutputMismatch(
                 f"{name} differs by {error:.2g} of its largest value (tolerance {tolerance:g})"
+                + (
+                    ". If it should be zero, set atol"
+                    if error > 0.1 and _is_tiny(want, got)
+                    else ""
+                )
             )
 
 
 def check_meaningful(leaves: Leaves) -> None:
-    """Raises OutputMismatch for an empty or NaN result, which could agree without being right."""
-    if not leaves:
+    """Raises OutputMismatch for a result that could agree with another without being right."""
+    if all(leaf is None for _, leaf in leaves):
         raise OutputMismatch("it returns nothing, so there is no result to wait for or to check")
-    if name := first_nan(leaves):
-        raise OutputMismatch(f"{name} holds NaN")
+    if problem := non_finite(leaves):
+        raise OutputMismatch(problem)
 
 
-def first_nan(leaves: Leaves) -> str | None:
-    """Returns the name of the first leaf that holds a NaN."""
+def non_finite(leaves: Leaves) -> str | None:
+    """Describes the first leaf that holds a NaN, or nothing but infinities.
+
+    One infinite number beside other leaves is allowed, since "best loss so far" starts as one.
+    """
     for path, leaf in leaves:
-        if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fc" and np.isnan(leaf).any():
-            return f"output{path}"
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fc":
+            if np.isnan(leaf).any():
+                return f"{_name(path)} holds NaN"
+            if leaf.size and np.isinf(leaf).all() and (leaf.size > 1 or len(leaves) == 1):
+                return f"{_name(path)} holds only infinities"
     return None
 
 
-def _leaf_errors(expected: Leaves, actual: Leaves) -> list[tuple[str, float]]:
-    if len(expected) != len(actual):
-        raise OutputMismatch(f"one output has {len(expected)} leaves and the other {len(actual)}")
-    return [
-        (f"output{path}", _leaf_error(f"output{path}", want, got))
-        for (path, want), (_, got) in zip(expected, actual, strict=True)
-    ]
+def _name(path: KeyPath) -> str:
+    return "output" + "".join(key.text for key in path)
 
 
-def _leaf_error(name: str, want: Any, got: Any) -> float:
+def _pairs(expected: Leaves, actual: Leaves, depth: int = 0) -> Iterator[tuple[str, Any, Any]]:
+    """Yields each leaf's name and its two values. Named entries are matched by name."""
+    branches = _branches(expected, depth), _branches(actual, depth)
+    if not all(branches):
+        yield from _pairs_in_order(expected, actual, depth)
+    elif branches[0].keys() == branches[1].keys() or all(map(_has_names, branches)):
+        for key in branches[0] | branches[1]:
+            want, got = (each.get(key, []) for each in branches)
+            if want and got:
+                yield from _pairs(want, got, depth + 1)
+            elif paths := [path for path, leaf in want + got if leaf is not None]:
+                raise OutputMismatch(f"{_name(paths[0][: depth + 1])} is on one side only")
+    else:
+        yield from _pairs_in_order(expected, actual, depth)
+
+
+def _branches(leaves: Leaves, depth: int) -> dict[Key, Leaves]:
+    """Groups leaves by one step of their paths. It is empty if they end before that step."""
+    groups: dict[Key, Leaves] = {}
+    for path, leaf in leaves:
+        if len(path) > depth:
+            groups.setdefault(path[depth], []).append((path, leaf))
+    return groups
+
+
+def _has_names(branches: dict[Key, Leaves]) -> bool:
+    return all(isinstance(key.name, str) for key in branches)
+
+
+def _pairs_in_order(expected: Leaves, actual: Leaves, depth: int) -> Iterator[tuple[str, Any, Any]]:
+    """Pairs leaves by position, for sides with unlike structures, such as a tree and its leaves."""
+    where = _name((expected or actual or [((), None)])[0][0][:depth])
+    wanted, found = ([each for each in side if each[1] is not None] for side in (expected, actual))
+    if len(wanted) != len(found):
+        raise OutputMismatch(
+            f"{where} has {len(wanted)} leaves on one side and {len(found)} on the other"
+        )
+    for (path, want), (other, got) in zip(wanted, found, strict=True):
+        names = [
+            [key for key in each[depth:] if isinstance(key.name, str)] for each in (path, other)
+        ]
+        if all(names) and names[0][-1] != names[1][-1]:
+            raise OutputMismatch(f"one side has {_name(path)} where the other has {_name(other)}")
+        yield _name(path), want, got
+
+
+def _leaf_error(name: str, want: Any, got: Any, atol: float) -> float:
+    """Returns the relative error of two float arrays. Raises if any other two leaves differ."""
+    for leaf in (want, got):
+        if isinstance(leaf, Opaque):
+            raise OutputMismatch(
+                f"{name} is a {leaf.type_name}, which cannot be compared. "
+                "Return its arrays instead, or pass tolerance=None"
+            )
     if not (isinstance(want, np.ndarray) and isinstance(got, np.ndarray)):
         if type(want) is not type(got) or want != got:
             raise OutputMismatch(f"{name} is {want!r:.60} on one side and {got!r:.60} on the other")
@@ -59,14 +140,34 @@ def _leaf_error(name: str, want: Any, got: Any) -> float:
         raise OutputMismatch(
             f"{name} has shape {want.shape} on one side and {got.shape} on the other"
         )
-    if want.dtype.kind not in "fc" and got.dtype.kind not in "fc":
+    if want.dtype.kind not in "fc" or got.dtype.kind not in "fc":
         if differing := np.count_nonzero(want != got):
-            raise OutputMismatch(f"{name} differs in {differing} of {want.size} elements")
+            types = f", as {want.dtype} and {got.dtype}" if want.dtype != got.dtype else ""
+            raise OutputMismatch(f"{name} differs in {differing} of {want.size} elements{types}")
         return 0.0
     finite = np.isfinite(want) & np.isfinite(got)
     if not np.array_equal(want[~finite], got[~finite], equal_nan=True):
         raise OutputMismatch(f"{name} is NaN or infinite where the other side is not")
-    want = want[finite].astype(np.result_type(want, np.float64))
-    difference = float(np.abs(want - got[finite]).max(initial=0))
-    scale = float(np.abs(want).max(initial=0))
-    return difference / scale if scale else math.inf if difference else 0.0
+    want, got = want[finite].astype(np.result_type(want, np.float64)), got[finite]
+    masked = _masked(want)
+    return max(_float_error(want[part], got[part], atol) for part in (masked, ~masked))
+
+
+def _masked(values: np.ndarray) -> np.ndarray:
+    """Marks fill values such as -1e9, which would otherwise set the scale for the real ones."""
+    huge = np.isreal(values) & ((values.real <= _MASK_BELOW) | (values.real >= _MASK_ABOVE))
+    sizes = np.abs(values)
+    return huge & (sizes[huge].min(initial=math.inf) >= _MASK_GAP * sizes[~huge].max(initial=0))
+
+
+def _float_error(want: np.ndarray, got: np.ndarray, atol: float) -> float:
+    difference = float(np.abs(want - got).max(initial=0))
+    if difference <= atol:
+        return 0.0
+    scale = float(np.abs(want).max())
+    return difference / scale if scale else math.inf
+
+
+def _is_tiny(*arrays: np.ndarray) -> bool:
+    """Tests whether arrays hold no more than the rounding error of float32 values near 1."""
+    return all(np.abs(array).max() < 1e-4 for array in arrays)

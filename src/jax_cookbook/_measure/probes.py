@@ -14,6 +14,8 @@ from jax_cookbook._measure import timing
 from jax_cookbook._measure.arrays import to_host
 from jax_cookbook._measure.outputs import Leaves, relative_error
 from jax_cookbook._spec.variant import Variant
+from jax_cookbook._system.memory import available_memory
+from jax_cookbook._text import format_value
 from jax_cookbook._xla import hlo
 from jax_cookbook.errors import MeasurementError, Skip
 
@@ -35,6 +37,23 @@ def compiled_memory(variant: Variant) -> int:
     sizes: Any = timing.lower(variant).compile().memory_analysis()
     held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
     return held + sizes.temp_size_in_bytes
+
+
+def obstacle_to_running(variant: Variant) -> str:
+    """Returns why a variant that compiles cannot be run here, or "" if it can."""
+    if any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in jax.tree.leaves(variant.args)):
+        return "is given only shapes"
+    stats = jax.local_devices()[0].memory_stats() or {}
+    if (planned := compiled_memory(variant)) > stats.get("bytes_limit", available_memory()):
+        return f"needs {format_value(planned, 'B')} of memory"
+    return ""
+
+
+def output_shapes(variant: Variant) -> Leaves:
+    """Returns the shape of each array that the variant would return, as text."""
+    return to_host(
+        jax.tree.map(lambda leaf: f"of shape {leaf.shape}", timing.lower(variant).out_info)
+    )
 
 
 def peak_memory(variant: Variant) -> int:

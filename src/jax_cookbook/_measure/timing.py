@@ -12,8 +12,10 @@ from weakref import WeakKeyDictionary
 
 import jax
 
-from jax_cookbook._measure.arrays import copy_arrays, wait_for
+from jax_cookbook._measure.arguments import copy_arrays
+from jax_cookbook._measure.arrays import wait_for
 from jax_cookbook._spec.variant import Variant
+from jax_cookbook._xla import jax_internals
 from jax_cookbook.errors import MeasurementError
 
 # Tests put a clock of their own here.
@@ -45,7 +47,7 @@ def count_compilations() -> Iterator[CompilationCount]:
     try:
         yield counted
     finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
+        jax_internals.unregister_listener("event_duration", listen)
 
 
 def arguments(variant: Variant) -> tuple[Any, ...]:

@@ -22,6 +22,18 @@ def measured(claim: ClaimResult, *, interval: bool = True) -> str:
     return values(claim)
 
 
+def saving(claim: ClaimResult) -> str:
+    """Formats the time that a clear gain saves, such as "saves 3 ms per step"."""
+    if not (claim.unit == "s" and claim.ratio and claim.low and claim.low > 1):
+        return ""
+    # From the paired ratio, which the two sides' medians can contradict.
+    seconds = (claim.baseline_value or 0) * (1 - 1 / claim.ratio) / claim.steps
+    each = "step" if claim.steps > 1 else "call"
+    return f"saves {format_value(seconds, 's')}" + (
+        f" per {each}" if claim.metric == "run time" else ""
+    )
+
+
 def values(claim: ClaimResult) -> str:
     """Formats the two readings, as "baseline → candidate"."""
     return _before_and_after(claim.baseline_value, claim.candidate_value, claim.unit)

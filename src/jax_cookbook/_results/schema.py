@@ -92,6 +92,9 @@ class ClaimResult:
     candidate_value: Number | None = None
     baseline_error: Number | None = None
     candidate_error: Number | None = None
+    size: str | None = None
+    steps: Annotated[int, msgspec.Meta(ge=1, lt=2**53)] = 1
+    missing: list[str] = field(default_factory=list)
     myth: str = ""
     processes: int = 0
     samples: list[list[list[Number]]] = field(default_factory=list)

@@ -38,7 +38,8 @@ def save_compact(results: Results, path: Path) -> None:
             {
                 key: value
                 for key, value in entry.items()
-                if key in _REQUIRED_KEYS or value not in (None, [])
+                if key in _REQUIRED_KEYS
+                or (value not in (None, []) and (key, value) != ("steps", 1))
             }
             for entry in document[name]
         ]

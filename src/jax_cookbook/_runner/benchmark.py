@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from jax_cookbook._results.schema import ClaimResult, Point, Stated
+from jax_cookbook._runner.recipe_workers import VariantFailure
 from jax_cookbook._spec.claims import Claim
 from jax_cookbook._spec.conditions import Host
 from jax_cookbook._spec.statements import RatioRange, Statement
@@ -17,7 +18,7 @@ from jax_cookbook._stats.verdicts import (
     judge_exact,
     judge_timed,
 )
-from jax_cookbook._text import scrub
+from jax_cookbook._text import plural, scrub
 
 
 @dataclass
@@ -28,17 +29,26 @@ class Benchmark:
         claim: What is checked.
         host: The machine, which selects the statement.
         quick: Whether to use the shorter sampling plans.
+        min_processes: How many processes must time it, even if one would decide it.
         runs: The samples of each process so far.
         errors: Each variant's error against its reference.
         failure: The verdict and reason, if the claim cannot be measured.
+        note: What was left out of its check, and why.
     """
 
     claim: Claim
     host: Host
     quick: bool
+    min_processes: int = 1
     runs: list[Run] = field(default_factory=list)
     errors: dict[str | None, float] = field(default_factory=dict)
     failure: tuple[Verdict, str] | None = None
+    note: str = ""
+
+    @property
+    def setup(self) -> tuple[str | None, int | None]:
+        """The workload and the thread limit. Benchmarks with equal setups share their workers."""
+        return self.claim.workload.size if self.claim.workload else None, self.host.threads
 
     @property
     def statement(self) -> Statement | None:
@@ -53,7 +63,8 @@ class Benchmark:
     @property
     def is_open(self) -> bool:
         """Whether the claim needs another process."""
-        return self.failure is None and not (self.runs and self.judgement().is_final)
+        needed = self.min_processes if self.claim.metric.is_timed else 1
+        return self.failure is None and not (len(self.runs) >= needed and self.judgement().is_final)
 
     def series(self) -> sampling.Series:
         """Returns an empty series for the next process to fill."""
@@ -102,14 +113,16 @@ class Benchmark:
         others = [
             f"{other.describe(unit)} ({other.when})"
             for other in claim.statements
-            if other is not statement and str(other.when)
+            if other is not statement and str(other.when) and not self.host.threads
         ]
         if verdict == "measured":
             reason = f"stated only as {'; '.join(others)}" if others else "nothing is stated"
+        reason = "; ".join(filter(None, (reason, self.note)))
+        limit = f", on {plural(self.host.threads, 'thread')}" if self.host.threads else ""
         bounds = statement if isinstance(statement, RatioRange) else RatioRange()
         return ClaimResult(
             recipe=recipe_id,
-            claim=claim.name,
+            claim=claim.name + limit,
             metric=claim.metric.name,
             stated=statement.describe(unit) if statement else None,
             ratio=_finite(estimate.ratio),
@@ -122,6 +135,7 @@ class Benchmark:
             statements=[
                 Stated(stated=s.describe(unit), conditions=str(s.when), backend=s.when.backend)
                 for s in claim.statements
+                if s.when.threads == self.host.threads
             ],
             floor=bounds.floor or None,
             ceiling=_finite(bounds.ceiling),
@@ -133,6 +147,8 @@ class Benchmark:
             candidate_value=_finite(estimate.candidate),
             baseline_error=self.errors.get(claim.baseline),
             candidate_error=self.errors.get(claim.candidate),
+            size=self.setup[0],
+            steps=claim.steps,
             myth=claim.myth,
             processes=len(self.runs),
             samples=[
@@ -141,6 +157,13 @@ class Benchmark:
                 if claim.metric.is_timed
             ],
         )
+
+
+def fail_users_of(benchmarks: list[Benchmark], failure: VariantFailure) -> None:
+    """Fails the benchmarks that use the variant which failed."""
+    for benchmark in benchmarks:
+        if benchmark.failure is None and failure.variant in benchmark.claim.variants:
+            benchmark.failure = (failure.verdict, str(failure))
 
 
 def _finite(value: float) -> float | None:

@@ -1,18 +1,16 @@
-"""Asks a recipe's workers for outputs, timed samples and exact readings."""
+"""Asks a recipe's workers for timed samples and exact readings."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 
 from jax_cookbook._measure.interleaving import interleave
-from jax_cookbook._measure.outputs import check_meaningful, check_outputs, relative_error
-from jax_cookbook._runner.benchmark import Benchmark
-from jax_cookbook._runner.protocol import GetOutputs, Outputs, Sample, WarmUp
+from jax_cookbook._runner.benchmark import Benchmark, fail_users_of
+from jax_cookbook._runner.protocol import Sample, WarmUp
 from jax_cookbook._runner.recipe_workers import RecipeWorkers, VariantFailure
 from jax_cookbook._runner.scheduler import Steps
 from jax_cookbook._spec.metrics import Metric
 from jax_cookbook._stats.verdicts import Run
-from jax_cookbook.errors import OutputMismatch
 
 
 def add_run(workers: RecipeWorkers, benchmarks: list[Benchmark]) -> Steps[None]:
@@ -44,52 +42,6 @@ def add_run(workers: RecipeWorkers, benchmarks: list[Benchmark]) -> Steps[None]:
         _measure(workers, metric, group, benchmarks)
 
 
-def compare_outputs(workers: RecipeWorkers, benchmarks: list[Benchmark]) -> None:
-    """Fails each benchmark whose two sides disagree, or miss their references."""
-
-    @cache
-    def outputs(name: str, precise: bool) -> Outputs:
-        return workers.ask_variant(name, GetOutputs(name, precise))
-
-    for benchmark in benchmarks:
-        try:
-            if benchmark.failure is None and benchmark.claim.tolerance is not None:
-                _compare(benchmark, benchmark.claim.tolerance, outputs)
-        except VariantFailure as failure:
-            _fail(benchmarks, failure)
-
-
-def _compare(
-    benchmark: Benchmark, tolerance: float, outputs: Callable[[str, bool], Outputs]
-) -> None:
-    claim = benchmark.claim
-
-    def check_pair(precise: bool) -> None:
-        expected, actual = (outputs(name, precise).output for name in claim.variants)
-        check_outputs(expected, actual, tolerance)
-
-    try:
-        for name in claim.variants:
-            output, reference = outputs(name, False)
-            problem = f"'{name}' cannot be checked"
-            check_meaningful(output)
-            if reference is not None:
-                problem = f"'{name}' misses its reference"
-                check_outputs(reference, output, tolerance)
-                benchmark.errors[name] = relative_error(reference, output)
-        if claim.baseline is not None:
-            problem = "the outputs differ"
-            try:
-                check_pair(precise=False)
-            except OutputMismatch:
-                if benchmark.host.backend == "cpu":
-                    raise
-                # An accelerator rounds the inputs of float32 matmuls on both sides.
-                check_pair(precise=True)
-    except OutputMismatch as mismatch:
-        benchmark.failure = ("error", f"{problem}: {mismatch}")
-
-
 def _measure(
     workers: RecipeWorkers, metric: Metric, group: list[Benchmark], benchmarks: list[Benchmark]
 ) -> None:
@@ -98,7 +50,7 @@ def _measure(
         try:
             runs = (_sample if metric.is_timed else _read)(workers, metric, group)
         except VariantFailure as failure:
-            _fail([benchmark for benchmark in benchmarks if benchmark.is_open], failure)
+            fail_users_of([benchmark for benchmark in benchmarks if benchmark.is_open], failure)
         else:
             for benchmark, run in zip(group, runs, strict=True):
                 benchmark.runs.append(run)
@@ -114,7 +66,7 @@ def _warm_up(
             for name in benchmark.claim.variants if benchmark.failure is None else ():
                 workers.ask_variant(name, WarmUp(name, metric.name))
         except VariantFailure as failure:
-            _fail([benchmark for benchmark in benchmarks if benchmark.is_open], failure)
+            fail_users_of([benchmark for benchmark in benchmarks if benchmark.is_open], failure)
 
 
 def _sample(workers: RecipeWorkers, metric: Metric, group: list[Benchmark]) -> list[Run]:
@@ -145,10 +97,3 @@ def _read(workers: RecipeWorkers, metric: Metric, group: list[Benchmark]) -> lis
         return workers.ask_variant(name, Sample(name, metric.name))
 
     return [Run([(reading(each.claim.baseline), reading(each.claim.candidate))]) for each in group]
-
-
-def _fail(benchmarks: list[Benchmark], failure: VariantFailure) -> None:
-    """Fails the benchmarks that use the variant which failed."""
-    for benchmark in benchmarks:
-        if benchmark.failure is None and failure.variant in benchmark.claim.variants:
-            benchmark.failure = (failure.verdict, str(failure))

@@ -14,6 +14,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from jax_cookbook._runner.loading import prefer_helpers_in
+from jax_cookbook._runner.process import on_backend
 from jax_cookbook.errors import PeerFailure, Skip
 
 _LOOPBACK = "127.0.0.1"
@@ -41,7 +43,7 @@ def run_peers(function: Callable[..., Any], count: int, *args: Any, timeout: flo
         address = f"{_LOOPBACK}:{probe.getsockname()[1]}"
     # gRPC would send even a loopback connection to a proxy.
     env = {name: value for name, value in os.environ.items() if "_proxy" not in name.lower()}
-    env |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1"}
+    env = on_backend("cpu", env) | {"JAX_NUM_CPU_DEVICES": "1"}
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         peers = []
@@ -90,6 +92,7 @@ def _serve(job: Path) -> None:
     threading.Thread(target=_end_with_launcher, daemon=True).start()
     jax_internals.bind_cpu_collectives_to(_LOOPBACK)
     path, name, args = pickle.loads(job.read_bytes())
+    prefer_helpers_in(Path(path).parent)
     try:
         job.with_suffix(".out").write_bytes(pickle.dumps(runpy.run_path(path)[name](*args)))
     except Exception as error:

@@ -20,10 +20,26 @@ from jax_cookbook._runner.protocol import Answer, Failure, Reply, Request
 from jax_cookbook._spec.process_config import ProcessConfig
 from jax_cookbook._system.accelerators import has_tpu
 from jax_cookbook._system.cpu import usable_cores
+from jax_cookbook._system.memory import describe_limits
 from jax_cookbook._text import one_line
 
 _MARKER_VARIABLE = "COOKBOOK_WORKER"
 _KEPT_OUTPUT_BYTES = 4096
+# glibc otherwise returns large blocks to the system, and each call then page-faults on them again.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
+    "MALLOC_ARENA_MAX": "1",
+}
+# The sizes of XLA's thread pools, and of those of OpenBLAS, MKL and Accelerate.
+_THREAD_VARIABLES = (
+    "NPROC",
+    "PJRT_NPROC",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
 
 
 class WorkerFailure(Exception):
@@ -34,6 +50,12 @@ class WorkerFailure(Exception):
         self.verdict = verdict
 
 
+def on_backend(backend: str, env: Mapping[str, str]) -> dict[str, str]:
+    """Returns the environment with this backend selected, and no setting that asks for another."""
+    others = ("JAX_PLATFORM_NAME", "JAX_DEFAULT_DEVICE")
+    return {name: env[name] for name in env if name not in others} | {"JAX_PLATFORMS": backend}
+
+
 def worker_environment(config: ProcessConfig, inherited: Mapping[str, str]) -> dict[str, str]:
     """Returns the environment variables of a worker with this configuration."""
     # A warm persistent cache would turn compile times into file reads.
@@ -41,7 +63,11 @@ def worker_environment(config: ProcessConfig, inherited: Mapping[str, str]) -> d
     if not has_tpu():
         env["TPU_SKIP_MDS_QUERY"] = "1"  # or an installed libtpu asks a cloud's metadata server
     if config.backend:
-        env["JAX_PLATFORMS"] = config.backend
+        env = on_backend(config.backend, env)
+    if config.reuse_memory:
+        env |= _KEEP_FREED_MEMORY
+    if config.threads:
+        env |= dict.fromkeys(_THREAD_VARIABLES, str(config.threads))
     if config.cpu_devices:
         devices = usable_cores() if config.cpu_devices == "cores" else config.cpu_devices
         env["JAX_NUM_CPU_DEVICES"] = str(devices)
@@ -187,5 +213,7 @@ class Worker:
             cause = f"crashed ({signal.strsignal(-code)})"
         else:
             cause = f"exited with status {code}"
+        if limits := describe_limits():
+            cause += f"; {limits}"
         lines = self._last_output.decode(errors="replace").strip().splitlines()
         return f"the worker {cause}" + (f"; its last output: {lines[-1][-300:]}" if lines else "")

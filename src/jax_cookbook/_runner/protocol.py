@@ -35,6 +35,20 @@ class Outputs(NamedTuple):
     reference: "Leaves | None"
 
 
+class Inspection(NamedTuple):
+    """What can be told of a variant without running it.
+
+    Attributes:
+        obstacle: Why it cannot run here, or "" if it can.
+        shapes: The shapes of its output.
+        has_reference: Whether its output is to be checked against a reference.
+    """
+
+    obstacle: str
+    shapes: "Leaves"
+    has_reference: bool
+
+
 class Request(Generic[Answer]):
     """A message from the parent. The type parameter is the type of the worker's answer."""
 
@@ -69,6 +83,20 @@ class SelectSize(Request[None]):
 
     sweep: int
     size: int
+
+
+@dataclass(frozen=True)
+class SelectWorkload(Request[None]):
+    """Replaces the variants with those of the claims' workload of this size."""
+
+    size: str
+
+
+@dataclass(frozen=True)
+class Inspect(Request[Inspection]):
+    """Compiles a variant, and does not run it."""
+
+    variant: str
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,23 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from jax_cookbook._results.schema import NEEDS_LARGE, ClaimResult, Curve, Mode
+from jax_cookbook._runner.agreement import compare_outputs
 from jax_cookbook._runner.benchmark import Benchmark
-from jax_cookbook._runner.measurements import add_run, compare_outputs
+from jax_cookbook._runner.measurements import add_run
 from jax_cookbook._runner.pool import WorkerPool
 from jax_cookbook._runner.process import WorkerFailure
 from jax_cookbook._runner.protocol import GetDeclarations, GetHost, SweepSpec
 from jax_cookbook._runner.recipe_workers import RecipeWorkers
 from jax_cookbook._runner.scheduler import Steps
+from jax_cookbook._spec.claims import Claim
 from jax_cookbook._spec.conditions import Host
 from jax_cookbook._spec.recipes import Recipe
+from jax_cookbook._spec.requirements import unmet
 from jax_cookbook._system.free_cores import MAX_WAIT, QUICK_MAX_WAIT, CoreGate
 from jax_cookbook._text import scrub
+
+# A recipe's first claim is quoted on the site, and one process understates its uncertainty.
+_HEADLINE_PROCESSES = 3
 
 
 @dataclass
@@ -28,6 +34,9 @@ class Outcome:
 
 def check_recipe(recipe: Recipe, mode: Mode, pool: WorkerPool) -> Steps[Outcome]:
     """Checks a recipe, as steps for the scheduler. Any failure becomes a verdict."""
+    if missing := unmet(recipe.requires):
+        skip = WorkerFailure(f"needs {', '.join(missing)}", "skipped")
+        return Outcome([replace(_unloadable(recipe, skip), missing=missing)])
     try:
         return (yield from _check(recipe, mode, pool))
     except WorkerFailure as failure:
@@ -44,18 +53,42 @@ def _check(recipe: Recipe, mode: Mode, pool: WorkerPool) -> Steps[Outcome]:
         claims, sweeps = workers.ask_recipe(GetDeclarations())
         host = workers.ask_recipe(GetHost())
         _check_variant_names(recipe, {name for claim in claims for name in claim.variants})
-        benchmarks = [Benchmark(claim, host, quick=mode == "quick") for claim in claims]
-        for benchmark in benchmarks:
-            if benchmark.claim.large and mode != "large":
-                benchmark.failure = ("skipped", NEEDS_LARGE)
-        compare_outputs(workers, [benchmark for benchmark in benchmarks if benchmark.is_open])
-        while any(benchmark.is_open for benchmark in benchmarks):
-            yield from add_run(workers, benchmarks)
-            workers.close()
+        benchmarks = _benchmarks(claims, host, mode)
+        pending = [benchmark for benchmark in benchmarks if benchmark.is_open]
+        for setup in dict.fromkeys(benchmark.setup for benchmark in pending):
+            group = [benchmark for benchmark in pending if benchmark.setup == setup]
+            workers.select_setup(*setup)
+            compare_outputs(workers, group)
+            while any(benchmark.is_open for benchmark in group):
+                yield from add_run(workers, group)
+                workers.close()
+        workers.select_setup(None, None)
         outcome = Outcome([benchmark.result(recipe.id) for benchmark in benchmarks])
         for index, sweep in enumerate(sweeps if mode == "large" else ()):
             yield from _sweep(workers, index, sweep, host, outcome)
     return outcome
+
+
+def _benchmarks(claims: list[Claim], host: Host, mode: Mode) -> list[Benchmark]:
+    """Returns a benchmark for each claim, and another for each thread count that it states."""
+    benchmarks = [
+        Benchmark(claim, replace(host, threads=threads), quick=mode == "quick")
+        for claim in claims
+        for threads in (None, *claim.thread_counts(host))
+    ]
+    for benchmark in benchmarks:
+        if benchmark.claim.large and mode != "large":
+            benchmark.failure = ("skipped", NEEDS_LARGE)
+        if mode == "large" and _is_headline(benchmark, claims[0]):
+            benchmark.min_processes = _HEADLINE_PROCESSES
+    return benchmarks
+
+
+def _is_headline(benchmark: Benchmark, first: Claim) -> bool:
+    """Tests for the first claim, or for the same comparison at another named size."""
+    claim = benchmark.claim
+    is_same = (claim.variants, claim.metric) == (first.variants, first.metric)
+    return is_same and not benchmark.host.threads and (claim is first or bool(claim.workload))
 
 
 def _sweep(

@@ -1,8 +1,10 @@
 """Sends each request about a recipe to the worker whose process its variant declares."""
 
+from dataclasses import replace
+
 from jax_cookbook._runner.pool import WorkerPool
 from jax_cookbook._runner.process import Worker, WorkerFailure
-from jax_cookbook._runner.protocol import Answer, Load, Request, SelectSize
+from jax_cookbook._runner.protocol import Answer, Load, Request, SelectSize, SelectWorkload
 from jax_cookbook._spec.process_config import ProcessConfig
 from jax_cookbook._spec.recipes import Recipe
 from jax_cookbook._system.free_cores import CoreGate
@@ -25,7 +27,8 @@ class RecipeWorkers:
         self.recipe = recipe
         self.pool = pool
         self.gate = gate
-        self._size: SelectSize | None = None
+        self._size: SelectSize | SelectWorkload | None = None
+        self._threads: int | None = None
         self._workers: dict[ProcessConfig, Worker] = {}
 
     def ask_recipe(self, request: Request[Answer]) -> Answer:
@@ -38,6 +41,13 @@ class RecipeWorkers:
             return self._worker(self.recipe.process_of(variant)).ask(request)
         except WorkerFailure as failure:
             raise VariantFailure(variant, failure) from None
+
+    def select_setup(self, workload: str | None, threads: int | None) -> None:
+        """Makes later requests use this workload, in fresh workers with this many threads."""
+        size = SelectWorkload(workload) if workload else None
+        if (size, threads) != (self._size, self._threads):
+            self.close()
+            self._size, self._threads = size, threads
 
     def select_size(self, sweep: int, size: int) -> None:
         """Makes every worker, including later ones, use the variants of a sweep at this size."""
@@ -52,6 +62,7 @@ class RecipeWorkers:
             self._workers.popitem()[1].close()
 
     def _worker(self, config: ProcessConfig) -> Worker:
+        config = replace(config, threads=self._threads)
         if config in self._workers and not self._workers[config].is_alive:
             self._workers.pop(config).close()
         if config not in self._workers:

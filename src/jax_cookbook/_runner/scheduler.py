@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, TypeVar
 
-import psutil
-
 from jax_cookbook._system.cpu import usable_cores
+from jax_cookbook._system.memory import available_memory
 
 T = TypeVar("T")
 
@@ -53,7 +52,7 @@ def default_jobs() -> int:
     """
     if usable_cores() == 1:
         return 1
-    return max(1, min(_MAX_JOBS, psutil.virtual_memory().available // _BYTES_PER_JOB))
+    return max(1, min(_MAX_JOBS, available_memory() // _BYTES_PER_JOB))
 
 
 def run_alone(steps: Steps[T]) -> T:

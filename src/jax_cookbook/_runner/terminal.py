@@ -13,6 +13,7 @@ from rich.text import Text
 from jax_cookbook._results import break_even, formatting
 from jax_cookbook._results.formatting import describe_settings
 from jax_cookbook._results.schema import NEEDS_LARGE, ClaimResult, Results
+from jax_cookbook._spec.requirements import install_command
 from jax_cookbook._text import one_line, plural
 
 _STYLES = {
@@ -64,6 +65,7 @@ class LogReporter:
             parts = [
                 claim.stated and f"stated {claim.stated}",
                 measured and f"measured {measured}",
+                formatting.saving(claim),
                 measured and claim.is_timed and formatting.processes(claim),
                 formatting.errors(claim),
                 claim.reason,
@@ -85,6 +87,10 @@ class LogReporter:
             f"{formatting.tally(results.claims)} in {seconds:.0f} s on {results.environment}",
             "bold",
         )
+        if missing := [name for claim in results.claims for name in claim.missing]:
+            recipes = plural(sum(bool(claim.missing) for claim in results.claims), "recipe")
+            self._print(f"To check the {recipes} skipped for a missing package:", "yellow")
+            self._print(f"  {install_command(missing)}")
         if not results.complete:
             self._print(
                 "Interrupted: these results are partial. --resume continues from a --json file.",
@@ -101,6 +107,8 @@ class LogReporter:
             "your settings": describe_settings(results.environment.settings),
             "rerun": self._reruns.get(claim.recipe),
         }
+        if claim.verdict == "error":
+            details["traceback"] = "rerun with --verbose"
         self.console.print()
         self._print(
             f"{claim.verdict.upper()} {claim.recipe} | {claim.claim}", _STYLES[claim.verdict]
@@ -167,7 +175,8 @@ def _table(results: Results) -> Table:
             if measured and claim.is_timed and claim.processes == 1:
                 measured.append("*")
                 table.caption = "* from one process: it leaves out the spread between processes"
-            if note := claim.reason if claim.verdict == "skipped" else formatting.errors(claim):
+            reason = claim.reason if claim.verdict in ("skipped", "held") else ""
+            for note in filter(None, (formatting.saving(claim), formatting.errors(claim), reason)):
                 measured.append(f"\n{one_line(note)}" if measured else one_line(note), "dim")
             table.add_row(
                 Text(one_line(claim.claim)),

@@ -4,6 +4,7 @@ import copy
 import gc
 import os
 import pickle
+import re
 import signal
 import sys
 import threading
@@ -14,18 +15,20 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from jax_cookbook._runner import protocol
+from jax_cookbook._runner.loading import load_recipe, place_of
 from jax_cookbook._spec.claims import Claim
 from jax_cookbook._spec.conditions import Host
 from jax_cookbook._spec.metrics import Metric
 from jax_cookbook._spec.sweeps import Sweep
 from jax_cookbook._spec.variant import Variant, Variants
+from jax_cookbook._spec.workload import Workload
 from jax_cookbook._system import cpu
+from jax_cookbook._system.memory import describe_limits
 from jax_cookbook.errors import MeasurementError, Skip
 
 
@@ -51,7 +54,11 @@ class RequestHandler:
             case protocol.GetDeclarations():
                 return protocol.Declarations(self.claims(), self.sweeps())
             case protocol.SelectSize(sweep, size):
-                self.select_size(sweep, size)
+                self._select(partial(self._module.SWEEPS[sweep].variants, size))
+            case protocol.SelectWorkload(size):
+                self._select(self._workloads()[size].variants)
+            case protocol.Inspect(variant):
+                return self.inspect(variant)
             case protocol.GetOutputs(variant, precise):
                 return self.outputs(variant, precise)
             case protocol.WarmUp(variant, metric):
@@ -69,23 +76,22 @@ class RequestHandler:
                 raise Skip("needs Linux, to hold a process to some of the cores")
             if len(cpus := cpu.allowed_cpus()) < cores:
                 raise Skip(f"needs {cores} cores, and {len(cpus)} can be used")
-            os.sched_setaffinity(0, cpus[:cores])
+            fastest_first = dict.fromkeys([*cpu.one_cpu_per_core(), *cpus])
+            os.sched_setaffinity(0, list(fastest_first)[:cores])
         gc.disable()  # until `load` is done: collecting during imports frees nothing, slowly
         import_module("jax")
 
     def load(self, path: Path) -> None:
         self.path = path
-        sys.path.append(str(path.parent))  # for its helpers; last, so that it shadows nothing
-        spec = spec_from_file_location("cookbook_recipe", path)
-        assert spec is not None and spec.loader is not None
-        self._module = sys.modules[spec.name] = module_from_spec(spec)
-        spec.loader.exec_module(self._module)
+        self._module = load_recipe(path)
         gc.freeze()  # or every collection before a cold sample would walk all the libraries
         gc.enable()
 
     def host(self) -> Host:
         import jax
+        import scipy
 
+        libraries = scipy.show_config("dicts")["Build Dependencies"]
         return Host(
             backend=jax.default_backend(),
             device_kind=jax.devices()[0].device_kind,
@@ -94,6 +100,7 @@ class RequestHandler:
             cores=cpu.usable_cores(),
             cpu_features=cpu.cpu_features(),
             capability=str(getattr(jax.devices()[0], "compute_capability", "")),
+            lapack=libraries.get("lapack", {}).get("name", ""),
         )
 
     def claims(self) -> list[Claim]:
@@ -111,6 +118,9 @@ class RequestHandler:
             raise MeasurementError(
                 f"'{repeated[0]}' is claimed twice; give one Claim both statements"
             )
+        for workload in filter(None, (claim.workload for claim in claims)):
+            if workload != self._workloads()[workload.size]:
+                raise MeasurementError(f"two different workloads are both '{workload.size}'")
         return [_portable(claim) for claim in claims]
 
     def sweeps(self) -> list[protocol.SweepSpec]:
@@ -125,9 +135,14 @@ class RequestHandler:
             for sweep in sweeps
         ]
 
-    def select_size(self, sweep: int, size: int) -> None:
-        self._variants, self._samplers = None, {}
-        self._build_variants = partial(self._module.SWEEPS[sweep].variants, size)
+    def inspect(self, name: str) -> protocol.Inspection:
+        from jax_cookbook._measure.probes import obstacle_to_running, output_shapes
+
+        variant = self._variant(name)
+        has_reference = variant.reference is not None
+        return protocol.Inspection(
+            obstacle_to_running(variant), output_shapes(variant), has_reference
+        )
 
     def outputs(self, name: str, precise: bool) -> protocol.Outputs:
         import jax
@@ -148,6 +163,12 @@ class RequestHandler:
             metric = next(each for each in self._metrics() if each.name == metric_name)
             self._samplers[name, metric_name] = make_sampler(metric, self._variant(name))
         return self._samplers[name, metric_name]
+
+    def _select(self, build_variants: Callable[[], Variants]) -> None:
+        self._variants, self._samplers, self._build_variants = None, {}, build_variants
+
+    def _workloads(self) -> dict[str, Workload]:
+        return {each.workload.size: each.workload for each in self._module.CLAIMS if each.workload}
 
     def _metrics(self) -> list[Metric]:
         swept = [claim for sweep in getattr(self._module, "SWEEPS", []) for claim in sweep.claims]
@@ -171,9 +192,10 @@ class RequestHandler:
 
 
 def _portable(claim: Claim) -> Claim:
-    """Copies a claim without its metric's options, which may hold the recipe's own functions."""
+    """Copies a claim without the recipe's own functions, which the parent cannot unpickle."""
     claim = copy.copy(claim)
     claim.metric = replace(claim.metric, options=())
+    claim.workload = claim.workload and replace(claim.workload, variants=dict)
     return claim
 
 
@@ -186,11 +208,12 @@ def _reply(handler: RequestHandler, request: protocol.Request[Any]) -> protocol.
     except MeasurementError as error:
         return protocol.Failure("error", str(error))
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(handler.path)]
-        place = f" ({handler.path.name}, line {lines[-1]})" if lines else ""
         message = str(error).strip().partition("\n")[0][:500]
-        reason = f"{type(error).__name__}: {message}{place}"
+        reason = f"{type(error).__name__}: {message}"
+        if place := place_of(error, handler.path):
+            reason += f" ({place})"
+        if re.search("memory|alloc|RESOURCE_EXH|thread|map segment", reason, re.I):
+            reason = "; ".join(filter(None, (reason, describe_limits())))
         return protocol.Failure("error", reason, traceback.format_exc())
 
 

@@ -1,10 +1,22 @@
 """Defines a claim: two variants, a metric, and the expected relation between them."""
 
 import re
+from dataclasses import replace
+from numbers import Real
 
 from jax_cookbook._spec.conditions import Host, When
 from jax_cookbook._spec.metrics import RUN_TIME, Metric
 from jax_cookbook._spec.statements import Counts, Limit, RatioRange, Statement
+from jax_cookbook._spec.workload import Workload
+
+
+def check_tolerances(tolerance: float | None, atol: float) -> None:
+    """Refuses a tolerance that is not a number of at least zero. NaN would accept any output."""
+    for name, value in (("tolerance", tolerance or 0), ("atol", atol)):
+        if not isinstance(value, Real):
+            raise TypeError(f"{name} must be a number, not {value!r}")
+        if not float(value) >= 0:
+            raise ValueError(f"{name} must be zero or more, not {value!r}")
 
 
 class Claim:
@@ -18,6 +30,9 @@ class Claim:
         metric: What to compare.
         tolerance: How far the outputs may differ, as a share of each leaf's largest magnitude.
             None is for two sides that compute different things, such as two problem sizes.
+        atol: A difference this small is always allowed. Set it for a leaf that should be zero.
+        workload: The size to check it at, if not that of the recipe's `variants()`.
+        steps: How many steps one call of a variant runs. The time saved is reported for one step.
         large: Too slow for every run. It is checked with `--large`, and for the site.
         myth: The name of a belief that is false if this claim holds, for the site's myths page.
     """
@@ -29,6 +44,9 @@ class Claim:
         *statements: Statement,
         metric: Metric = RUN_TIME,
         tolerance: float | None = 1e-4,
+        atol: float = 0.0,
+        workload: Workload | None = None,
+        steps: int = 1,
         large: bool = False,
         myth: str = "",
     ) -> None:
@@ -37,6 +55,9 @@ class Claim:
         self.statements = statements
         self.metric = metric
         self.tolerance = tolerance
+        self.atol = atol
+        self.workload = workload
+        self.steps = steps
         self.large = large
         self.myth = myth
         self._validate()
@@ -44,7 +65,8 @@ class Claim:
     @property
     def name(self) -> str:
         against = "" if self.baseline is None else f" vs {self.baseline}"
-        return f"{self.metric.name}: {self.candidate}{against}"
+        size = f", at {self.workload.size}" if self.workload else ""
+        return f"{self.metric.name}: {self.candidate}{against}{size}"
 
     @property
     def variants(self) -> tuple[str, ...]:
@@ -54,13 +76,25 @@ class Claim:
         """Returns the first statement whose conditions the host meets."""
         return next((stated for stated in self.statements if stated.when.met_by(host)), None)
 
+    def thread_counts(self, host: Host) -> list[int]:
+        """Returns each thread count at which a statement for this host is judged."""
+        counts = {stated.when.threads for stated in self.statements}
+        return [
+            count
+            for count in sorted(filter(None, counts))
+            if (stated := self.statement_for(replace(host, threads=count))) and stated.when.threads
+        ]
+
     def _validate(self) -> None:
         if not isinstance(self.metric, Metric):
             raise TypeError(f"metric must be one such as RUN_TIME, not {self.metric!r}")
         if not all(type(name) is str for name in self.variants):
             raise TypeError(f"a Claim takes the names of variants, not {self.variants!r}")
-        if not isinstance(self.tolerance, int | float | None):
-            raise TypeError(f"tolerance must be a number or None, not {self.tolerance!r}")
+        check_tolerances(self.tolerance, self.atol)
+        if not isinstance(self.workload, Workload | None):
+            raise TypeError(f"workload= takes a Workload(...), not {self.workload!r}")
+        if not (type(self.steps) is int and self.steps > 0):
+            raise ValueError(f"steps must be a positive whole number, not {self.steps!r}")
         if not (isinstance(self.myth, str) and re.fullmatch("[a-z0-9-]*", self.myth)):
             raise ValueError(f"myth takes a name such as 'fresh-partial', not {self.myth!r}")
         if self.baseline == self.candidate:

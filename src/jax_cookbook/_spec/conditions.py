@@ -4,10 +4,17 @@ from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 
+from jax_cookbook._text import plural
+
+_LAPACKS = {"openblas": "OpenBLAS", "mkl": "MKL", "accelerate": "Accelerate"}
+
 
 @dataclass(frozen=True)
 class Host:
-    """The machine as a worker sees it once JAX has started."""
+    """The machine as a worker sees it once JAX has started.
+
+    `threads` is set only for a worker that has been limited to that many.
+    """
 
     backend: str
     device_kind: str
@@ -16,6 +23,8 @@ class Host:
     cores: int
     cpu_features: frozenset[str]
     capability: str = ""
+    lapack: str = ""
+    threads: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +39,11 @@ class When:
         devices: The least number of JAX devices.
         cpu_has: CPU features that must be present, named as in /proc/cpuinfo.
         cpu_lacks: CPU features that must be absent.
+        threads: Judges the statement in a process limited to this many threads, for a ratio that
+            changes with the number of cores. The whole machine's figure is shown beside it. It
+            needs "cpu".
+        lapack: Part of the name of SciPy's LAPACK, which `jnp.linalg` calls on a CPU: "openblas",
+            "mkl" or "accelerate".
     """
 
     backend: str | None = None
@@ -39,6 +53,8 @@ class When:
     devices: int = 1
     cpu_has: tuple[str, ...] = ()
     cpu_lacks: tuple[str, ...] = ()
+    threads: int | None = None
+    lapack: str | None = None
 
     def __post_init__(self) -> None:
         # A misspelt condition would never be met, and so switch its claim off in silence.
@@ -50,6 +66,12 @@ class When:
             raise TypeError("cores and devices take whole numbers")
         if self.capability and self.backend != "gpu":
             raise ValueError("capability is an NVIDIA GPU's, so it needs backend='gpu'")
+        if self.threads is not None and not (type(self.threads) is int and self.threads > 0):
+            raise ValueError(f"threads must be a positive whole number, not {self.threads!r}")
+        if self.threads and self.backend != "cpu":
+            raise ValueError("threads are a CPU's, so they need backend='cpu'")
+        if self.lapack not in (None, *_LAPACKS):
+            raise ValueError(f"lapack must be one of {', '.join(_LAPACKS)}, not {self.lapack!r}")
         SpecifierSet(self.jax or "")
         SpecifierSet(self.capability or "")
 
@@ -58,7 +80,9 @@ class When:
             self.backend in (None, host.backend)
             and SpecifierSet(self.jax or "").contains(host.jax, prereleases=True)
             and (not self.capability or _is_within(host.capability, self.capability))
-            and host.cores >= self.cores
+            and max(self.cores, self.threads or 1) <= host.cores
+            and self.threads in (None, host.threads)
+            and (self.lapack or "") in host.lapack.lower()
             and host.devices >= self.devices
             and host.cpu_features.issuperset(self.cpu_has)
             and host.cpu_features.isdisjoint(self.cpu_lacks)
@@ -71,6 +95,8 @@ class When:
             self.capability and f"compute capability {self.capability}",
             self.cores > 1 and f"{self.cores} or more cores",
             self.devices > 1 and f"{self.devices} or more devices",
+            self.threads and plural(self.threads, "thread"),
+            self.lapack and _LAPACKS[self.lapack],
             *self.cpu_has,
             *(f"no {feature}" for feature in self.cpu_lacks),
         ]

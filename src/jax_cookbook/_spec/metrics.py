@@ -50,6 +50,11 @@ class Metric:
     def is_timed(self) -> bool:
         return self.kind in ("steady", "cold")
 
+    @property
+    def only_compiles(self) -> bool:
+        """Whether the metric is read from the compiler, without running the variant."""
+        return self.kind == "exact" and self.probe not in (Probe.ERROR, Probe.PYTHON_CALLS)
+
 
 RUN_TIME = Metric("run time", "s", "steady", Probe.RUN_TIME)
 COMPILE_TIME = Metric("compile time", "s", "cold", Probe.COMPILE_TIME)

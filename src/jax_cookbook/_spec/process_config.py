@@ -14,6 +14,8 @@ class ProcessConfig:
     backend: str | None = None
     cpu_devices: int | Literal["cores"] | None = None
     cores: int | None = None
+    threads: int | None = None
+    reuse_memory: bool = False
     xla_flags: str = ""
     env: tuple[tuple[str, str], ...] = ()
 
@@ -30,6 +32,7 @@ _KEYS = {
     "backend": (lambda value: value == "cpu", '"cpu"'),
     "cpu_devices": (lambda value: value == "cores" or _is_count(value), 'a count or "cores"'),
     "cores": (_is_count, "a count"),
+    "reuse_memory": (lambda value: isinstance(value, bool), "True or False"),
     "xla_flags": (lambda value: isinstance(value, str), "a string"),
     "env": (_is_text_mapping, "a dict of strings"),
 }

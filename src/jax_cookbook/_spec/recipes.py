@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from jax_cookbook._spec.code_hash import code_hash
 from jax_cookbook._spec.process_config import ProcessConfig, parse_process
+from jax_cookbook._spec.requirements import libraries_among
 from jax_cookbook.errors import UsageError
 
 # The markers are those of pymdownx.snippets, which puts the same region on the recipe's page.
@@ -27,6 +30,7 @@ class Recipe:
     source: str
     process: ProcessConfig = field(default_factory=ProcessConfig)
     variant_processes: Mapping[str, ProcessConfig] = field(default_factory=dict)
+    requires: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
@@ -72,13 +76,41 @@ def read_recipe(path: Path) -> Recipe:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except (SyntaxError, ValueError) as error:
-        raise UsageError(f"{path} is not valid UTF-8 Python: {error}") from None
+        if line := getattr(error, "lineno", None):
+            raise UsageError(
+                f"{path}, line {line}: {type(error).__name__}: {error.args[0]}"
+            ) from None
+        raise UsageError(f"{path} is not UTF-8 text: {error}") from None
     try:
         process, variant_processes = parse_process(_literal(module, "PROCESS"))
     except ValueError as error:
         raise UsageError(f"{path}: PROCESS {error}") from None
     title = (ast.get_docstring(module) or path.stem).splitlines()[0].rstrip(".")
-    return Recipe(path.resolve(), title, source, process, variant_processes)
+    try:
+        requires = _requirements(module)
+    except ValueError as error:
+        raise UsageError(f"{path}: REQUIRES {error}") from None
+    return Recipe(path.resolve(), title, source, process, variant_processes, requires)
+
+
+def _requirements(module: ast.Module) -> tuple[str, ...]:
+    """Returns what the module lists in REQUIRES, and the book's libraries that it imports."""
+    listed = _literal(module, "REQUIRES") or []
+    if not (isinstance(listed, list | tuple) and all(isinstance(each, str) for each in listed)):
+        raise ValueError('must be a list of requirements, such as ["jax>=0.10"]')
+    imported = []
+    for node in module.body:
+        if isinstance(node, ast.Import):
+            imported += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            imported.append(node.module or "")
+    libraries = libraries_among(name.partition(".")[0] for name in imported)
+    return (*(str(Requirement(each)) for each in listed), *libraries)
+
+
+def is_recipe(path: Path) -> bool:
+    """Tests whether a Python file assigns CLAIMS, without parsing it."""
+    return bool(re.search(rb"^CLAIMS\b", path.read_bytes(), re.M))
 
 
 def _literal(module: ast.Module, name: str) -> object:
@@ -107,7 +139,7 @@ def all_recipes(directory: Path | None = None) -> list[Recipe]:
 
 
 def select(targets: Sequence[str]) -> list[Recipe]:
-    """Returns the recipes named by ids, chapters and file names, or the whole book if none are."""
+    """Returns the recipes named by ids, chapters, files and folders, or else the whole book."""
     book = all_recipes()
     return _distinct([recipe for target in targets for recipe in _resolve(target, book)] or book)
 
@@ -118,12 +150,26 @@ def _resolve(target: str, book: list[Recipe]) -> list[Recipe]:
     name = target.replace("_", "-")
     if found := [recipe for recipe in book if name in (recipe.id, recipe.chapter)]:
         return found
+    if target and (folder := Path(target).expanduser()).is_dir():
+        return _recipes_in(folder)
     names = sorted({recipe.id for recipe in book} | {recipe.chapter for recipe in book})
     nearest = difflib.get_close_matches(name.lower(), names, n=1) or [
         known for known in names if name and name.lower() in known
     ]
     hint = f"Did you mean '{nearest[0]}'?" if nearest else "'jax-cookbook list' shows them all."
     raise UsageError(f"no recipe or chapter is called {target!r}. {hint}")
+
+
+def _recipes_in(folder: Path) -> list[Recipe]:
+    """Reads the recipes in a folder, and in the folders directly inside it."""
+    paths = sorted([*folder.glob("[!_.]*.py"), *folder.glob("[!_.]*/[!_.]*.py")])
+    try:
+        recipes = [read_recipe(path) for path in paths if is_recipe(path)]
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
+    if not recipes:
+        raise UsageError(f"the folder {folder} holds no recipe: no .py file in it defines CLAIMS")
+    return recipes
 
 
 def _distinct(recipes: list[Recipe]) -> list[Recipe]:

@@ -18,6 +18,7 @@ class Sweep:
         *candidates: Other names.
         metrics: What to compare. Each gets a chart.
         tolerance: As for a claim. Outputs are compared at every size.
+        atol: As for a claim.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class Sweep:
         *candidates: str,
         metrics: Sequence[Metric] = (RUN_TIME,),
         tolerance: float | None = 1e-4,
+        atol: float = 0.0,
     ) -> None:
         if not (isinstance(parameter, str) and callable(variants)):
             raise TypeError("a Sweep takes a parameter's name, its sizes and a function of a size")
@@ -41,7 +43,7 @@ class Sweep:
             )
         self.variants = variants
         self.claims = [
-            Claim(baseline, candidate, metric=metric, tolerance=tolerance)
+            Claim(baseline, candidate, metric=metric, tolerance=tolerance, atol=atol)
             for metric in metrics
             for candidate in candidates
         ]

@@ -2,12 +2,18 @@
 
 import os
 import platform
+import re
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from jax_cookbook._system.cgroups import folders, read
+
+# Linux rates each core's speed. One below this share of the fastest is an efficiency core.
+_MIN_CAPACITY = 0.75
 
 
 def allowed_cpus() -> list[int]:
@@ -21,6 +27,7 @@ def usable_cores(root: Path = Path("/")) -> int:
     """Counts the physical cores that this process may use, within its container's CPU quota.
 
     Two hyperthreads of a core count once, because they do not double a numerical program's speed.
+    Efficiency cores do not count, because equal shares of work finish when the slowest does.
     """
     cores = len(one_cpu_per_core(root))
     quota = cpu_quota(root)
@@ -28,40 +35,54 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def one_cpu_per_core(root: Path = Path("/")) -> list[int]:
-    """Returns one allowed logical CPU for each physical core."""
-    cpus = allowed_cpus()
+    """Returns one allowed logical CPU for each physical core, apart from efficiency cores."""
+    cpus = _performance_cpus(allowed_cpus(), root)
     by_core = {
-        _read(root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"): cpu
+        read(root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"): cpu
         for cpu in cpus
     }
-    return cpus[: psutil.cpu_count(logical=False)] if "" in by_core else list(by_core.values())
+    if "" not in by_core:
+        return list(by_core.values())
+    return cpus[: int(_sysctl("hw.perflevel0.physicalcpu") or 0) or psutil.cpu_count(logical=False)]
+
+
+def _performance_cpus(cpus: list[int], root: Path) -> list[int]:
+    """Leaves out the efficiency cores of an Intel or Arm CPU on Linux, if there are any others."""
+    efficient: set[int] = set()
+    for first, last in re.findall(r"(\d+)(?:-(\d+))?", read(root / "sys/devices/cpu_atom/cpus")):
+        efficient.update(range(int(first), int(last or first) + 1))
+    capacities = {
+        cpu: int(read(root / f"sys/devices/system/cpu/cpu{cpu}/cpu_capacity") or 0) for cpu in cpus
+    }
+    least = _MIN_CAPACITY * max(capacities.values())
+    return [cpu for cpu in cpus if cpu not in efficient and capacities[cpu] >= least] or cpus
 
 
 def cpu_quota(root: Path = Path("/")) -> float | None:
     """Returns the tightest cgroup (v1 or v2) CPU quota on this process, in cores."""
     quotas = []
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        mount = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
-        own = Path(group.lstrip("/"))
-        for folder in (mount / level for level in (own, *own.parents)):
-            limit = _read(folder / "cpu.max").split() or [
-                _read(folder / "cpu.cfs_quota_us"),
-                _read(folder / "cpu.cfs_period_us"),
-            ]
-            if all(part.isdigit() for part in limit):  # "max" and -1 mean no limit
-                quotas.append(int(limit[0]) / int(limit[1]))
+    for folder in folders("cpu", root):
+        limit = read(folder / "cpu.max").split() or [
+            read(folder / "cpu.cfs_quota_us"),
+            read(folder / "cpu.cfs_period_us"),
+        ]
+        if all(part.isdigit() for part in limit):  # "max" and -1 mean no limit
+            quotas.append(int(limit[0]) / int(limit[1]))
     return min(quotas, default=None)
 
 
 def cpu_model() -> str:
+    name = _sysctl("machdep.cpu.brand_string") or _cpuinfo("model name")
+    return name or platform.processor() or platform.machine()
+
+
+def _sysctl(name: str) -> str:
+    """Returns a value of macOS's sysctl, or "" if there is none."""
     if sys.platform == "darwin":
         with suppress(OSError, subprocess.CalledProcessError):
-            command = ["sysctl", "-n", "machdep.cpu.brand_string"]
-            return subprocess.check_output(command, text=True).strip()
-    return _cpuinfo("model name") or platform.processor() or platform.machine()
+            command = ["sysctl", "-n", name]
+            return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+    return ""
 
 
 def cpu_features() -> frozenset[str]:
@@ -70,16 +91,8 @@ def cpu_features() -> frozenset[str]:
 
 
 def _cpuinfo(key: str) -> str:
-    for line in _read(Path("/proc/cpuinfo")).splitlines():
+    for line in read(Path("/proc/cpuinfo")).splitlines():
         name, _, value = line.partition(":")
         if name.strip() == key:
             return value.strip()
     return ""
-
-
-def _read(path: Path) -> str:
-    """Returns the text of a system file, or "" if this system does not have it."""
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""

@@ -49,6 +49,13 @@ def bind_cpu_collectives_to(address: str) -> None:
     native.make_gloo_tcp_collectives = partial(native.make_gloo_tcp_collectives, hostname=address)
 
 
+def unregister_listener(kind: Literal["event_duration", "scalar"], listener: Callable) -> None:
+    """Removes a listener from `jax.monitoring`. JAX 0.8.0 has only private functions for that."""
+    public = getattr(import_module("jax.monitoring"), f"unregister_{kind}_listener", None)
+    private = f"_unregister_{kind}_listener_by_callback"
+    (public or getattr(import_module("jax._src.monitoring"), private))(listener)
+
+
 def _path(code: CodeType) -> str:
     return code.co_filename.replace("\\", "/")
 
@@ -178,7 +185,7 @@ def embeds_constants() -> bool:
     """Tests whether JAX copies closed-over arrays into the programs that it compiles."""
     import jax
 
-    return not jax.config.values["jax_use_simplified_jaxpr_constants"]
+    return not jax.config.values.get("jax_use_simplified_jaxpr_constants")
 
 
 def constants_of(program: Any) -> Iterator[tuple[Any, Any]]:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from jax_cookbook._results import formatting
 from jax_cookbook._results.formatting import describe_settings
-from jax_cookbook._results.schema import ClaimResult, Results
+from jax_cookbook._results.schema import NEEDS_LARGE, ClaimResult, Results
 from jax_cookbook._spec.recipes import Recipe
 from jax_cookbook.site.markup import badge, cell, folded, link, table, text
 from jax_cookbook.site.recorded import Column, Entry, checks_on, current_entries
@@ -57,26 +57,28 @@ def coverage(recorded: list[Column]) -> str:
 
 def matrix(recipes: list[Recipe], recorded: list[Column]) -> str:
     """Renders each recipe's leading claim in each recorded run."""
-    rows = [
-        (
-            link(recipe.id, recipe.chapter, recipe.id, "../") + cell("", *_lead(recipe, recorded)),
-            *(_summary(column.entry(recipe)) for column in recorded),
-        )
-        for recipe in recipes
-    ]
+    rows = []
+    for recipe in recipes:
+        lead = _lead(current_entries(recipe, recorded))
+        name = link(recipe.id, recipe.chapter, recipe.id, "../") + cell("", lead)
+        rows.append((name, *(_summary(column.entry(recipe), lead) for column in recorded)))
     return table(("Recipe", *map(heading, recorded)), rows, "matrix")
 
 
-def _lead(recipe: Recipe, recorded: list[Column]) -> list[str]:
-    return [entry.claims[0].claim for entry in current_entries(recipe, recorded)[:1]]
+def _lead(entries: list[Entry]) -> str:
+    """Returns the name of the first claim that no run left out for being large."""
+    claims = [claim for entry in entries for claim in entry.claims]
+    large = {claim.claim for claim in claims if claim.reason == NEEDS_LARGE}
+    return next((claim.claim for claim in claims if claim.metric and claim.claim not in large), "")
 
 
-def _summary(entry: Entry | None) -> str:
+def _summary(entry: Entry | None, lead_name: str) -> str:
     """Renders a recipe's leading claim, and counts its other claims that did not hold."""
     if entry is None:
         return _NOT_YET
-    lead, *others = entry.claims
-    troubles = Counter(claim.verdict for claim in others if claim.fails(strict=True))
+    lead = entry.claim(lead_name) or entry.claims[0]
+    failed = (claim for claim in entry.claims if claim is not lead and claim.fails(strict=True))
+    troubles = Counter(claim.verdict for claim in failed)
     notes = [figure(lead), *(badge(f"{count} {name}", name) for name, count in troubles.items())]
     if lead.backend == "cpu" != entry.run.environment.backend:
         notes.append("<small>on the host's CPU</small>")

@@ -86,7 +86,7 @@ def overview(results: Results) -> str:
         sections.append(overview_chart(plotted))
     recipes = sorted(results.recipes, key=lambda recipe: (recipe.chapter, recipe.id))
     for chapter, members in groupby(recipes, lambda recipe: recipe.chapter):
-        rows = [_overview_row(recipe, leads[recipe.id]) for recipe in members]
+        rows = [_overview_row(recipe, results.claims_of(recipe.id)) for recipe in members]
         sections.append(f"## {text(chapter.replace('-', ' ').capitalize())}")
         sections.append(table(("Recipe", "Measured"), rows, "overview"))
     return "\n\n".join(sections)
@@ -96,9 +96,21 @@ def _is_headline(lead: ClaimResult) -> bool:
     return lead.verdict in ("held", "measured")
 
 
-def _overview_row(recipe: RecipeResult, lead: ClaimResult) -> tuple[str, str]:
-    found = cell(formatting.measured(lead), lead.claim) if _is_headline(lead) else verdict(lead)
-    return link(recipe.title, recipe.chapter, recipe.id), found
+def headlines(claims: list[ClaimResult]) -> list[ClaimResult]:
+    """Returns a recipe's first claim, and the same comparison at each other named size."""
+    lead, *others = claims
+    name = lead.claim.removesuffix(f", at {lead.size}")
+    return [lead, *(claim for claim in others if claim.claim == f"{name}, at {claim.size}")]
+
+
+def _overview_row(recipe: RecipeResult, claims: list[ClaimResult]) -> tuple[str, str]:
+    figures = [
+        cell(formatting.measured(claim), claim.claim, formatting.saving(claim))
+        if _is_headline(claim)
+        else verdict(claim)
+        for claim in headlines(claims)
+    ]
+    return link(recipe.title, recipe.chapter, recipe.id), "<br>".join(figures)
 
 
 def machine(results: Results) -> str:
@@ -118,7 +130,12 @@ def _claim_table(claims: list[ClaimResult], heading: str) -> str:
             if each.conditions not in ("", claim.conditions)
             and (each.backend in (None, claim.backend) or not claim.stated)
         ]
-        details = [formatting.values(claim), formatting.errors(claim), formatting.processes(claim)]
+        details = [
+            formatting.values(claim),
+            formatting.saving(claim),
+            formatting.errors(claim),
+            formatting.processes(claim),
+        ]
         measured = formatting.measured(claim)
         rows.append(
             (

@@ -100,8 +100,8 @@ class CompileEvents:
             while thread.spans:
                 self._close(thread)
         self._stop_watching_conds()
-        jax.monitoring.unregister_scalar_listener(self._on_begin)
-        jax.monitoring.unregister_event_duration_listener(self._on_end)
+        jax_internals.unregister_listener("scalar", self._on_begin)
+        jax_internals.unregister_listener("event_duration", self._on_end)
 
     def is_compiling(self, thread_id: int) -> bool:
         """Tests whether a thread is in any of the stages."""

@@ -1,0 +1,95 @@
+"""Checks that the two sides of each claim compute the same thing, before anything is measured."""
+
+from collections.abc import Callable
+from functools import cache
+
+from jax_cookbook._measure.outputs import check_meaningful, check_outputs, relative_error
+from jax_cookbook._runner.benchmark import Benchmark, fail_users_of
+from jax_cookbook._runner.protocol import GetOutputs, Inspect, Inspection, Outputs
+from jax_cookbook._runner.recipe_workers import RecipeWorkers, VariantFailure
+from jax_cookbook.errors import OutputMismatch
+
+
+def compare_outputs(workers: RecipeWorkers, benchmarks: list[Benchmark]) -> None:
+    """Fails each benchmark whose two sides disagree, or miss their references."""
+    checked = [each for each in benchmarks if each.claim.tolerance is not None]
+    differing = _compare_all(workers, checked, precise=False)
+    if differing and differing[0].host.backend != "cpu":
+        # An accelerator rounds the inputs of float32 matmuls on both sides. Fresh workers keep
+        # the second try from giving a variant with state one more step than its partner.
+        for benchmark in differing:
+            benchmark.failure = None
+        workers.close()
+        _compare_all(workers, differing, precise=True)
+        workers.close()
+
+
+def _compare_all(
+    workers: RecipeWorkers, benchmarks: list[Benchmark], *, precise: bool
+) -> list[Benchmark]:
+    """Calls each variant at most once. Returns the benchmarks whose two sides differ."""
+    outputs = cache(lambda name: workers.ask_variant(name, GetOutputs(name, precise)))
+    inspect = cache(lambda name: workers.ask_variant(name, Inspect(name)))
+    are_run = {
+        name
+        for each in benchmarks
+        if not each.claim.metric.only_compiles
+        for name in each.claim.variants
+    }
+    differing = []
+    for benchmark in benchmarks:
+        try:
+            if benchmark.failure is None:
+                needs_running = are_run.issuperset(benchmark.claim.variants)
+                if needs_running or _can_run(benchmark, inspect):
+                    _compare(benchmark, outputs)
+        except OutputMismatch as mismatch:
+            benchmark.failure = ("error", f"the outputs differ: {mismatch}")
+            differing.append(benchmark)
+        except VariantFailure as failure:
+            fail_users_of(benchmarks, failure)
+    return differing
+
+
+def _can_run(benchmark: Benchmark, inspect: Callable[[str], Inspection]) -> bool:
+    """Tests whether a claim that only compiles has outputs to compare, and can compute them.
+
+    If it cannot, only their shapes are compared.
+    """
+    found = {name: inspect(name) for name in benchmark.claim.variants}
+    if len(found) == 1 and not found[benchmark.claim.candidate].has_reference:
+        return False
+    for name, inspection in found.items():
+        if inspection.obstacle:
+            benchmark.note = (
+                f"only the outputs' shapes were compared: '{name}' {inspection.obstacle}"
+            )
+            check_outputs(
+                found[benchmark.claim.variants[0]].shapes,
+                found[benchmark.claim.candidate].shapes,
+                0,
+            )
+            return False
+    return True
+
+
+def _compare(benchmark: Benchmark, outputs: Callable[[str], Outputs]) -> None:
+    """Fails the benchmark if a side is wrong by itself. Raises OutputMismatch if the two differ."""
+    claim = benchmark.claim
+    assert claim.tolerance is not None
+    for name in claim.variants:
+        output, reference = outputs(name)
+        problem = "cannot be checked"
+        try:
+            check_meaningful(output)
+            if reference is not None:
+                problem = "misses its reference"
+                check_outputs(reference, output, claim.tolerance, claim.atol)
+                # The first error is the one at the precision that is timed.
+                benchmark.errors.setdefault(name, relative_error(reference, output))
+        except OutputMismatch as mismatch:
+            benchmark.failure = ("error", f"'{name}' {problem}: {mismatch}")
+            return
+    if claim.baseline is not None:
+        expected, actual = (outputs(name).output for name in claim.variants)
+        check_outputs(expected, actual, claim.tolerance, claim.atol)

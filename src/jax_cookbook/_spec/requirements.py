@@ -1,0 +1,61 @@
+"""Finds the libraries that a recipe needs and this environment lacks."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+
+from packaging.requirements import Requirement
+
+from jax_cookbook.errors import UsageError
+
+# The oldest JAX that the tools work with. The package does not require it, or pip would upgrade.
+OLDEST_JAX = "jax>=0.8"
+
+
+def libraries_among(modules: Iterable[str]) -> list[str]:
+    """Returns the requirements of the `recipes` extra that provide one of these modules."""
+    imported = set(modules)
+    return [f"{each.name}{each.specifier}" for each in _recipes_extra() if each.name in imported]
+
+
+@cache
+def _recipes_extra() -> list[Requirement]:
+    listed = map(Requirement, metadata.requires("jax-performance-cookbook") or ())
+    return [each for each in listed if each.marker and each.marker.evaluate({"extra": "recipes"})]
+
+
+def unmet(requirements: Iterable[str]) -> list[str]:
+    """Returns the requirements that are not installed, or are installed in another version."""
+    return [
+        str(each)
+        for each in map(Requirement, requirements)
+        if (not each.marker or each.marker.evaluate())
+        and not any(
+            each.specifier.contains(found, prereleases=True) for found in _version(each.name)
+        )
+    ]
+
+
+def install_command(requirements: Iterable[str]) -> str:
+    """Returns the command that installs these. It pins the installed JAX, unless that is listed."""
+    words = sorted(set(requirements))
+    if not any(Requirement(each).name == "jax" for each in words):
+        words += [f"jax=={version}" for version in _version("jax")]
+    # Double quotes, where they are enough, work in every shell. cmd.exe knows no others.
+    quoted = (f'"{each}"' if not set(each) & set('"$`\\!') else shlex.quote(each) for each in words)
+    return f"pip install {' '.join(quoted)}"
+
+
+def _version(package: str) -> Iterator[str]:
+    """Yields the package's version, if it is installed."""
+    with suppress(metadata.PackageNotFoundError):
+        yield metadata.version(package)
+
+
+def check_jax_version() -> None:
+    """Raises UsageError if the installed JAX is older than the tools support."""
+    for version in _version("jax"):
+        if unmet([OLDEST_JAX]):
+            raise UsageError(f"this needs {OLDEST_JAX}, and JAX {version} is installed")
