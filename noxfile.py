@@ -22,7 +22,10 @@ JAX_LINES = {
 
 # The tests whose outcome depends on the version of JAX or of Python.
 VERSION_DEPENDENT = [
+    "tests/book/test_awkward_inputs.py",
     "tests/book/test_examples.py",
+    "tests/book/test_pasting.py",
+    "tests/book/test_sharded_inputs.py",
     "tests/diagnosis",
     "tests/measure",
     "tests/runner/test_peers.py",

@@ -8,12 +8,16 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import jax
 import psutil
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+# For sharded inputs. Workers and other child processes do not inherit it.
+jax.config.update("jax_num_cpu_devices", 4)
 
 ROOT = Path(__file__).parents[1]
 

@@ -11,7 +11,7 @@ def best_scores(queries: jax.Array, keys: jax.Array, block: int = 128) -> jax.Ar
     return pl.pallas_call(
         kernel,
         out_shape=jax.ShapeDtypeStruct((len(queries), 1), queries.dtype),
-        grid=(len(queries) // block,),
+        grid=(pl.cdiv(len(queries), block),),  # rounds up: Pallas pads the last block
         in_specs=[
             pl.BlockSpec((block, queries.shape[1]), lambda i: (i, 0)),
             pl.BlockSpec(keys.shape, lambda i: (0, 0)),

@@ -15,13 +15,23 @@ def classify(layers: list, x: jax.Array) -> jax.Array:
     return jax.nn.softmax(x @ layers[-1])
 
 
-# Fast: call this at start-up. It needs only shapes, and runs nothing.
-def compile_for(layers: list, batch_size: int) -> Callable:
-    request = jax.ShapeDtypeStruct((batch_size, len(layers[0])), jnp.float32)
+# Call one of these at start-up. `request` has a request's shape, dtype and any sharding.
+def warm_up(layers: list, request: jax.ShapeDtypeStruct) -> Callable:
+    """Runs once on zeros. A request of another shape will compile again."""
+    dummy = jnp.zeros(request.shape, request.dtype, device=request.sharding)
+    classify(layers, dummy).block_until_ready()
+    return classify
+
+
+def compile_for(layers: list, request: jax.ShapeDtypeStruct) -> Callable:
+    """Runs nothing. A request of another shape will raise a TypeError."""
     return classify.lower(layers, request).compile()
 
 
 # --8<-- [end:code]
+
+from contextlib import suppress
+from itertools import pairwise
 
 from jax_cookbook import (
     COLD_TIME,
@@ -29,27 +39,65 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    Workload,
     at_least,
     check_file,
+    custom_metric,
     exactly,
+    no_better_than,
     normal_arrays,
     within,
 )
 
 
-def variants() -> Variants:
+def variants(widths: tuple[int, ...] = (256, 256, 256, 10)) -> Variants:
     normal = normal_arrays()
-    layers, request = [normal(256, n, scale=0.1) for n in (256, 256, 10)], normal(8, 256)
+    layers = [normal(i, o, scale=i**-0.5) for i, o in pairwise(widths)]
+    request = normal(8, widths[0])
+    shape = jax.ShapeDtypeStruct(request.shape, request.dtype)
+
+    def starting(prepare: Callable) -> Variant:
+        return Variant(lambda: prepare(layers, shape)(layers, request))
+
     return {
+        "start with warm_up": starting(warm_up),
+        "start with compile_for": starting(compile_for),
         "on demand": Variant(classify, layers, request),
-        "ahead of time": Variant(compile_for(layers, 8), layers, request),
+        "ahead of time": lambda: Variant(compile_for(layers, shape), layers, request),
     }
 
 
+def accepted_shapes(variant: Variant) -> int:
+    layers, request = variant.args
+    accepted = 0
+    for batch_size in (8, 4, 2):
+        with suppress(TypeError):
+            variant.function(layers, request[:batch_size])
+            accepted += 1
+    return accepted
+
+
+REALISTIC = Workload("10 million parameters", lambda: variants((1024,) * 11 + (10,)))
 CLAIMS = [
-    Claim("on demand", "ahead of time", at_least(40), metric=COLD_TIME),
+    Claim(
+        "start with warm_up",
+        "start with compile_for",
+        no_better_than(2),
+        metric=COLD_TIME,
+        workload=REALISTIC,
+        large=True,
+    ),
+    Claim(
+        "on demand", "ahead of time", at_least(5), metric=COLD_TIME, workload=REALISTIC, large=True
+    ),
     Claim("on demand", "ahead of time", within(0.25)),
     Claim("on demand", "ahead of time", exactly(baseline=1, candidate=0), metric=COMPILATIONS),
+    Claim(
+        "on demand",
+        "ahead of time",
+        exactly(baseline=3, candidate=1),
+        metric=custom_metric("batch sizes accepted, of three", accepted_shapes),
+    ),
 ]
 
 

@@ -3,13 +3,15 @@
 # --8<-- [start:code]
 import jax
 import jax.numpy as jnp
+from jax.experimental.compilation_cache import compilation_cache
 
 
 def keep_programs_in(folder: str, min_seconds: float = 0.0) -> None:
-    """Call this first, before anything is compiled."""
+    """Programs that are compiled from now on are kept in this folder, and read from it."""
     jax.config.update("jax_compilation_cache_dir", folder)
     # By default, a program that compiles in under a second is not kept.
     jax.config.update("jax_persistent_cache_min_compile_time_secs", min_seconds)
+    compilation_cache.reset_cache()  # or JAX keeps using an earlier folder
 
 
 @jax.jit
@@ -35,6 +37,7 @@ from jax_cookbook import (
     Variant,
     Variants,
     When,
+    Workload,
     at_least,
     check_file,
     custom_metric,
@@ -54,27 +57,27 @@ PROCESS = {
 }
 
 
-def inputs() -> tuple:
+def inputs(widths: tuple[int, ...] = (96, 80, 64, 48)) -> tuple:
     normal = normal_arrays()
-    return [normal(i, o, scale=0.1) for i, o in pairwise((96, 80, 64, 48))], normal(32, 96)
+    return [normal(i, o, scale=i**-0.5) for i, o in pairwise(widths)], normal(32, widths[0])
 
 
-def variants() -> Variants:
+def variants(widths: tuple[int, ...] = (96, 80, 64, 48)) -> Variants:
     folder = tempfile.mkdtemp()
 
     def second_process() -> Variant:
         first = "from runpy import run_path; import sys; r = run_path(sys.argv[1]); "
-        first += "r['keep_programs_in'](sys.argv[2]); r['gradients'](*r['inputs']())"
+        first += f"r['keep_programs_in'](sys.argv[2]); r['gradients'](*r['inputs']({widths}))"
         subprocess.run([sys.executable, "-c", first, __file__, folder], check=True)
         keep_programs_in(folder)
-        return Variant(gradients, *inputs())
+        return Variant(gradients, *inputs(widths))
 
     def defeated(function: Callable, min_seconds: float = 0.0) -> Variant:
         keep_programs_in(folder, min_seconds)
         return Variant(jax.jit(function), inputs()[1])
 
     return {
-        "no cache": lambda: Variant(gradients, *inputs()),
+        "no cache": lambda: Variant(gradients, *inputs(widths)),
         "second process": second_process,
         "quick to compile": lambda: defeated(lambda x: x + 1, min_seconds=1.0),
         "debug print": lambda: defeated(lambda x: (jax.debug.print("{}", x[0, 0]), x + 1)),
@@ -93,7 +96,16 @@ def cache_hits(variant: Variant) -> int:
 
 
 HITS = custom_metric("programs read from disk", cache_hits)
+REALISTIC = Workload("10 million parameters", lambda: variants((1024,) * 11))
 CLAIMS = [
+    Claim(
+        "no cache",
+        "second process",
+        at_least(1.3),
+        metric=COLD_TIME,
+        workload=REALISTIC,
+        large=True,
+    ),
     Claim("no cache", "second process", at_least(1.8), metric=COLD_TIME),
     Claim("no cache", "second process", exactly(baseline=0, candidate=1), metric=HITS),
     Claim(

@@ -13,7 +13,8 @@ def row_losses(params: dict, x: jax.Array, y: jax.Array, group: jax.Array | int)
     """An MLP on each row (linear, if it has no hidden layer), plus an offset for its group."""
     for weights in params["hidden"]:
         x = jnp.tanh(x @ weights)
-    return (x @ params["out"] + params["offsets"][group] - y) ** 2
+    error = x @ params["out"] + params["offsets"][group] - y
+    return error.astype(jnp.promote_types(error.dtype, jnp.float32)) ** 2  # for accurate sums
 
 
 # Each loss below is the mean, over groups, of the group's root-mean-square error.
@@ -31,14 +32,25 @@ def loss_with_tree_map(params: dict, groups: list) -> jax.Array:
 def concatenate(groups: list, block: int = 32) -> tuple:
     """Pads each group to a multiple of `block` rows. With block=1, nothing is padded."""
     sizes = np.array([len(y) for _, y in groups], np.int32)
-    blocks = [[in_parts(rows, block) for rows in (x, y, np.ones(len(y), bool))] for x, y in groups]
+    if not sizes.all():
+        raise ValueError(f"group {sizes.argmin()} is empty, so it has no mean: leave it out")
+    blocks = [pad_rows(x, y, np.ones(len(y), bool), block) for x, y in groups]
     x, y, is_real = (np.concatenate(column) for column in zip(*blocks, strict=True))
     group = np.repeat(np.arange(len(groups), dtype=np.int32), -(-sizes // block))
     return x, y, is_real, group, sizes
 
 
-def in_parts(array: np.ndarray, size: int) -> np.ndarray:
-    padding = np.zeros((-len(array) % size, *array.shape[1:]), array.dtype)
+def pad_rows(x: np.ndarray, y: np.ndarray, is_real: np.ndarray, size: int) -> tuple:
+    """Pads with copies of a real row. On zeros, a log or sqrt would make the gradient NaN."""
+    return (
+        in_parts(x, size),
+        in_parts(y, size),
+        in_parts(is_real, size, np.zeros_like(is_real[-1:])),
+    )
+
+
+def in_parts(array: np.ndarray, size: int, filler: np.ndarray | None = None) -> np.ndarray:
+    padding = np.repeat(array[-1:] if filler is None else filler, -len(array) % size, axis=0)
     return np.concatenate([array, padding]).reshape(-1, size, *array.shape[1:])
 
 
@@ -56,8 +68,8 @@ def loss_with_segment_sum(params: dict, data: tuple) -> jax.Array:
 
 # For millions of rows: scan over chunks, and recompute each chunk in the backward pass.
 def in_chunks(data: tuple, blocks_per_chunk: int = 512) -> tuple:
-    *rows, sizes = data
-    return (*(in_parts(column, blocks_per_chunk) for column in rows), sizes)
+    x, y, is_real, group, sizes = data
+    return *pad_rows(x, y, is_real, blocks_per_chunk), in_parts(group, blocks_per_chunk), sizes
 
 
 def loss_in_chunks(params: dict, data: tuple) -> jax.Array:
@@ -66,7 +78,8 @@ def loss_in_chunks(params: dict, data: tuple) -> jax.Array:
         return sums + group_sums(params, *chunk), None
 
     *chunks, sizes = data
-    sums, _ = jax.lax.scan(add_chunk, jnp.zeros_like(params["offsets"]), chunks)
+    first = jax.eval_shape(group_sums, params, *(column[0] for column in chunks))
+    sums, _ = jax.lax.scan(add_chunk, jnp.zeros_like(first), chunks)
     return jnp.sqrt(sums / sizes).mean()
 
 
@@ -103,8 +116,7 @@ def in_size_buckets(groups: list, smallest: int = 256) -> list:
     buckets: dict[int, list] = {}
     for group, (x, y) in enumerate(groups):
         size = max(smallest, 1 << (len(y) - 1).bit_length())
-        extra = (0, size - len(y))
-        member = (np.pad(x, (extra, (0, 0))), np.pad(y, extra), np.int32(group), np.int32(len(y)))
+        member = (in_parts(x, size)[0], in_parts(y, size)[0], np.int32(group), np.int32(len(y)))
         buckets.setdefault(size, []).append(member)
     return [tuple(map(np.stack, zip(*members, strict=True))) for members in buckets.values()]
 

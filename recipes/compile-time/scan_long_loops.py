@@ -6,7 +6,7 @@ import jax.numpy as jnp
 
 
 def cell(weights: jax.Array, state: jax.Array, x: jax.Array) -> jax.Array:
-    return jnp.tanh(state @ weights + x)
+    return jnp.tanh(state @ weights + x).astype(state.dtype)  # scan needs a carry of one dtype
 
 
 # Slow: tracing runs the loop, and records a copy of its body for every step.
@@ -39,6 +39,7 @@ from jax_cookbook import (
     Sweep,
     Variant,
     Variants,
+    Workload,
     at_least,
     check_file,
     no_better_than,
@@ -71,10 +72,10 @@ def advantages_scanned(errors: jax.Array, goes_on: jax.Array) -> jax.Array:
 # --8<-- [end:advantages]
 
 
-def variants(steps: int = 200) -> Variants:
+def variants(steps: int = 200, units: int = 64) -> Variants:
     normal = normal_arrays()
     rollout = (normal(steps, 64), jax.device_put(np.float32(np.asarray(normal(steps, 64)) < 2)))
-    sequence = (normal(64, 64, scale=0.1), normal(steps, 16, 64))
+    sequence = (normal(units, units, scale=0.8 * units**-0.5), normal(steps, 16, units))
     return {
         "unrolled": Variant(rnn_unrolled, *sequence),
         "scan": Variant(rnn_scanned, *sequence),
@@ -83,7 +84,9 @@ def variants(steps: int = 200) -> Variants:
     }
 
 
+REALISTIC = Workload("200 steps and 10 million parameters", lambda: variants(200, 3200))
 CLAIMS = [
+    Claim("unrolled", "scan", at_least(9), metric=COMPILE_TIME, workload=REALISTIC, large=True),
     Claim("unrolled", "scan", at_least(9), metric=COMPILE_TIME, myth="scan-run-time"),
     Claim("unrolled", "scan", no_better_than(3), myth="scan-run-time"),
     Claim("unrolled", "scan", at_least(10), metric=HLO_INSTRUCTIONS),

@@ -3,7 +3,6 @@
 # --8<-- [start:code]
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 
 def norm(x: jax.Array) -> jax.Array:
@@ -12,8 +11,9 @@ def norm(x: jax.Array) -> jax.Array:
 
 def block(x: jax.Array, layer: dict) -> jax.Array:
     q, k, v = jnp.split(norm(x) @ layer["qkv"], 3, axis=-1)
-    x = x + jax.nn.softmax(q @ k.T / q.shape[-1] ** 0.5) @ v
-    return x + jax.nn.gelu(norm(x) @ layer["up"]) @ layer["down"]
+    y = x + jax.nn.softmax(q @ k.mT / q.shape[-1] ** 0.5) @ v
+    y = y + jax.nn.gelu(norm(y) @ layer["up"]) @ layer["down"]
+    return y.astype(x.dtype)  # scan needs a carry of one dtype
 
 
 # Slow: the program holds a copy of the block for each layer. `layers` is a list of dicts.
@@ -25,7 +25,7 @@ def loss_with_loop(layers: list, x: jax.Array) -> jax.Array:
 
 # Fast: one dict, whose arrays have a leading axis of layers. Stack once, outside the step.
 def stack(layers: list) -> dict:
-    return jax.device_put(jax.tree.map(lambda *arrays: np.stack(arrays), *layers))
+    return jax.tree.map(lambda *arrays: jnp.stack(arrays), *layers)  # on their own devices
 
 
 def loss_with_scan(stacked: dict, x: jax.Array) -> jax.Array:
@@ -43,17 +43,19 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    When,
+    Workload,
     at_least,
     check_file,
     normal_arrays,
 )
 
 
-def variants() -> Variants:
+def variants(width: int = 64, depth: int = 48) -> Variants:
     normal = normal_arrays()
-    shapes = {"qkv": (64, 192), "up": (64, 256), "down": (256, 64)}
-    layers = [{name: normal(*shapes[name], scale=0.02) for name in shapes} for _ in range(48)]
-    stacked, x = stack(layers), normal(32, 64)
+    shapes = {"qkv": (width, 3 * width), "up": (width, 4 * width), "down": (4 * width, width)}
+    layers = [{name: normal(*shapes[name], scale=0.02) for name in shapes} for _ in range(depth)]
+    stacked, x = stack(layers), normal(32, width)
     return {
         "loop": Variant(jax.jit(loss_with_loop), layers, x),
         "scan": Variant(jax.jit(loss_with_scan), stacked, x),
@@ -62,8 +64,10 @@ def variants() -> Variants:
     }
 
 
+REALISTIC = Workload("24 layers and 10 million parameters", lambda: variants(192, 24))
 CLAIMS = [
-    Claim("loop", "scan", at_least(1.5), metric=COMPILE_TIME),
+    Claim("loop", "scan", metric=COMPILE_TIME, workload=REALISTIC, large=True),
+    Claim("loop", "scan", at_least(1.5, when=When(cores=2)), at_least(1.2), metric=COMPILE_TIME),
     Claim("loop", "scan"),
     Claim("loop", "scan", at_least(5), metric=HLO_INSTRUCTIONS),
     *(

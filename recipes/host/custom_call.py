@@ -1,4 +1,4 @@
-"""Call C++ through jax.ffi, not through a callback."""
+"""Prefer plain JAX to C++, and jax.ffi to a callback."""
 
 # --8<-- [start:code]
 import ctypes
@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 
+# Fastest: plain JAX, which the compiler can vectorize and fuse.
 def friction(reynolds: Any, xp: Any = jnp) -> Any:
     """A pipe's friction factor, from the Colebrook equation. `xp` is jax.numpy or NumPy."""
     x = 7.0
@@ -27,10 +28,15 @@ def friction(reynolds: Any, xp: Any = jnp) -> Any:
 # Slow: the running program stops to call Python.
 def friction_by_callback(reynolds: jax.Array) -> jax.Array:
     result = jax.ShapeDtypeStruct(reynolds.shape, reynolds.dtype)
-    return jax.pure_callback(lambda r: friction(np.asarray(r), np), result, reynolds)
+    return jax.pure_callback(
+        lambda r: friction(np.asarray(r), np).astype(r.dtype),
+        result,
+        reynolds,
+        vmap_method="broadcast_all",
+    )
 
 
-# Fast: XLA calls the C++ function itself.
+# For code that you cannot rewrite: XLA calls the C++ function itself.
 SOURCE = """
 #include <cmath>
 #include "xla/ffi/api/ffi.h"
@@ -63,6 +69,8 @@ def build_and_register() -> None:
 
 
 def friction_by_ffi(reynolds: jax.Array) -> jax.Array:
+    if reynolds.dtype != jnp.float32:
+        raise TypeError(f"the C++ function takes float32, not {reynolds.dtype}")
     result = jax.ShapeDtypeStruct(reynolds.shape, reynolds.dtype)
     return jax.ffi.ffi_call("friction", result, vmap_method="broadcast_all")(reynolds)
 
@@ -82,13 +90,24 @@ def simulate(friction: Callable, pressures: jax.Array) -> jax.Array:
 import shutil
 import sys
 
-from jax_cookbook import Claim, Skip, Variant, Variants, at_least, calls_to, check_file, exactly
+from jax_cookbook import (
+    Claim,
+    Skip,
+    Variant,
+    Variants,
+    Workload,
+    at_least,
+    calls_to,
+    check_file,
+    exactly,
+    worse_by,
+)
 
 PROCESS = {"backend": "cpu"}
 
 
-def variants() -> Variants:
-    pressures = jax.device_put(np.linspace(1, 2, 16, dtype=np.float32))
+def variants(pipes: int = 16) -> Variants:
+    pressures = jax.device_put(np.linspace(1, 2, pipes, dtype=np.float32))
 
     def with_ffi() -> Variant:
         if sys.platform == "win32" or not shutil.which(COMPILER[0]):
@@ -103,10 +122,15 @@ def variants() -> Variants:
     }
 
 
+REALISTIC = Workload("10,000 pipes", lambda: variants(10_000))
+Realistic = partial(Claim, workload=REALISTIC, steps=200, large=True)
 CLAIMS = [
-    Claim("callback", "C++", at_least(25)),
-    Claim("callback", "native JAX", at_least(200)),
-    Claim("C++", "native JAX"),
+    Realistic("native JAX", "C++", worse_by(2)),
+    Realistic("callback", "C++"),
+    Realistic("callback", "native JAX", at_least(2)),
+    Claim("native JAX", "C++", worse_by(2), steps=200),
+    Claim("callback", "C++", at_least(25), steps=200),
+    Claim("callback", "native JAX", at_least(200), steps=200),
     Claim(
         "callback",
         "C++",

@@ -17,12 +17,17 @@ def copy_to_jax(x: np.ndarray) -> jax.Array:
     return jnp.array(x)
 
 
-# Fast: both sides look at the same memory. torch.from_dlpack and cupy.from_dlpack work alike.
-def share_with_numpy(x: Any) -> np.ndarray:
-    return np.from_dlpack(x)
+# Fast, with NumPy: these share memory on a CPU, and transfer to or from any other device.
+def to_numpy(x: jax.Array) -> np.ndarray:
+    return np.asarray(x)
 
 
-def share_with_jax(x: Any) -> jax.Array:
+def to_jax(x: np.ndarray) -> jax.Array:
+    return jax.device_put(x)
+
+
+# Fast, with PyTorch, CuPy and others. The result is committed to the device that `x` is on.
+def from_other_library(x: Any) -> jax.Array:
     return jnp.from_dlpack(x)
 
 
@@ -36,6 +41,7 @@ def aligned_empty(count: int, dtype: type = np.float32, alignment: int = 64) -> 
 
 # --8<-- [end:code]
 
+
 from jax_cookbook import (
     Claim,
     Variant,
@@ -44,6 +50,7 @@ from jax_cookbook import (
     check_file,
     custom_metric,
     exactly,
+    no_better_than,
     normal_arrays,
 )
 
@@ -57,10 +64,13 @@ def variants() -> Variants:
     aligned, unaligned = buffer[:count], buffer[4:]
     return {
         "np.array": Variant(copy_to_numpy, in_jax),
-        "np.from_dlpack": Variant(share_with_numpy, in_jax),
+        "np.asarray": Variant(to_numpy, in_jax),
+        "np.from_dlpack": Variant(np.from_dlpack, in_jax),
         "jnp.array": Variant(copy_to_jax, aligned),
-        "jnp.from_dlpack": Variant(share_with_jax, aligned),
-        "unaligned jnp.from_dlpack": Variant(share_with_jax, unaligned),
+        "device_put": Variant(to_jax, aligned),
+        "jnp.from_dlpack": Variant(from_other_library, aligned),
+        "unaligned device_put": Variant(to_jax, unaligned),
+        "unaligned jnp.from_dlpack": Variant(from_other_library, unaligned),
     }
 
 
@@ -70,12 +80,17 @@ def copies(variant: Variant) -> int:
 
 
 COPIES, SAVED = custom_metric("copies", copies), exactly(baseline=1, candidate=0)
+COMMITTED = custom_metric("committed results", lambda each: each.function(*each.args).committed)
 CLAIMS = [
-    Claim("np.array", "np.from_dlpack", at_least(60)),
-    Claim("jnp.array", "jnp.from_dlpack", at_least(9)),
-    Claim("np.array", "np.from_dlpack", SAVED, metric=COPIES),
-    Claim("jnp.array", "jnp.from_dlpack", SAVED, metric=COPIES),
+    Claim("device_put", "jnp.from_dlpack", no_better_than(2.5)),
+    Claim("np.asarray", "np.from_dlpack", no_better_than(2.5)),
+    Claim("np.array", "np.asarray", at_least(60)),
+    Claim("jnp.array", "device_put", at_least(7)),
+    Claim("np.array", "np.asarray", SAVED, metric=COPIES),
+    Claim("jnp.array", "device_put", SAVED, metric=COPIES),
+    Claim("unaligned device_put", "device_put", SAVED, metric=COPIES),
     Claim("unaligned jnp.from_dlpack", "jnp.from_dlpack", SAVED, metric=COPIES),
+    Claim("device_put", "jnp.from_dlpack", exactly(baseline=0, candidate=1), metric=COMMITTED),
 ]
 
 

@@ -28,12 +28,21 @@ def read_at_once(scores: jax.Array) -> list[float]:
 
 # --8<-- [end:code]
 
-from jax_cookbook import PYTHON_CALLS, Claim, Variant, Variants, at_least, check_file, normal_arrays
+from jax_cookbook import (
+    PYTHON_CALLS,
+    Claim,
+    Variant,
+    Variants,
+    Workload,
+    at_least,
+    check_file,
+    normal_arrays,
+)
 
 
-def variants() -> Variants:
+def variants(shape: tuple[int, int] = (100, 100)) -> Variants:
     normal = normal_arrays()
-    rows, scores = normal(100, 100).tolist(), normal(256)
+    rows, scores = normal(*shape).tolist(), normal(256)
     return {
         "jnp.array": Variant(from_list, rows),
         "via NumPy": Variant(from_list_via_numpy, rows),
@@ -42,7 +51,9 @@ def variants() -> Variants:
     }
 
 
+REALISTIC = Workload("64 lists of 2,048 numbers", lambda: variants((64, 2048)))
 CLAIMS = [
+    Claim("jnp.array", "via NumPy", at_least(6), workload=REALISTIC, large=True),
     Claim("jnp.array", "via NumPy", at_least(6)),
     Claim("one by one", "at once", at_least(17)),
     Claim("jnp.array", "via NumPy", at_least(100), metric=PYTHON_CALLS),

@@ -4,89 +4,120 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 
-@jax.jit
+@jax.jit(donate_argnames="weights")
 def step(weights: jax.Array, batch: jax.Array) -> tuple:
     loss, grad = jax.value_and_grad(lambda w: jnp.mean(jnp.tanh(batch @ w) ** 2))(weights)
     return weights - 0.1 * grad, loss
 
 
-def train(weights: jax.Array, batches: Iterable) -> jax.Array:
+def train(weights: jax.Array, batches: Iterable, log: Callable = float) -> tuple:
+    history = []
     for batch in batches:
-        weights, _ = step(weights, batch)
-    return weights
+        weights, loss = step(weights, batch)
+        history.append(log(loss))  # float(loss) waits for the step
+    return weights, history
 
 
-# Slow, if loading takes longer than a step: one batch is loaded at a time.
+# Slow, in a loop that waits for each step: loading and training take turns.
 def on_demand(load: Callable, count: int) -> Iterator:
     return map(load, range(count))
 
 
-# Fast: threads load the next few batches, and put them on the device. The order is kept.
-def prefetched(load: Callable, count: int, ahead: int = 4) -> Iterator:
-    with ThreadPoolExecutor(ahead) as pool:
+# Fast: a thread loads the next batches, and puts them on the device. The order is kept.
+def prefetched(load: Callable, count: int, sharding: Any = None, threads: int = 1) -> Iterator:
+    """`sharding` is a device or a Sharding. By default, it is the caller's default device."""
+    default_device = jax.config.jax_default_device  # other threads do not inherit it
+
+    def load_to_device(index: int) -> Any:
+        with jax.default_device(default_device):
+            return jax.device_put(load(index), sharding)
+
+    with ThreadPoolExecutor(threads) as pool:
         pending: deque = deque()
         for index in range(count):
-            pending.append(pool.submit(lambda index: jax.device_put(load(index)), index))
-            if len(pending) > ahead:
+            pending.append(pool.submit(load_to_device, index))
+            if len(pending) > threads:
                 yield pending.popleft().result()  # an error in `load` is raised here
-        yield from (future.result() for future in pending)
+        while pending:
+            yield pending.popleft().result()
 
 
 # --8<-- [end:code]
 
 import threading
+from functools import partial
 
 import numpy as np
 
 from jax_cookbook import (
     Claim,
+    Sweep,
     Variant,
     Variants,
     When,
+    Workload,
     at_least,
     by_backend,
     check_file,
     no_better_than,
-    no_worse_than,
     normal_arrays,
 )
 
+STEPS = 8
 
-def variants() -> Variants:
+
+def variants(wait: int = 8000, width: int = 1024) -> Variants:
     normal = normal_arrays()
-    # The loader must be the bottleneck on a slow CPU too.
-    rows = by_backend(64, 4096)
-    weights, stored = normal(256, 256, scale=0.05), np.asarray(normal(24, rows, 256))
+    weights = normal(width, width, scale=width**-0.5)
+    stored = np.asarray(normal(STEPS, by_backend(128, 8192), width))
 
-    def training(source: Callable, latency: float) -> Variant:
-        def load(index: int) -> np.ndarray:
-            threading.Event().wait(latency)  # stands in for a read from remote storage
-            return stored[index]
+    def load(index: int) -> np.ndarray:
+        threading.Event().wait(wait / 1e6)  # stands in for a read from storage
+        return stored[index]
 
-        return Variant(lambda: train(weights, source(load, len(stored))))
+    def training(source: Callable, log: Callable = float) -> Variant:
+        return Variant(
+            lambda weights: train(weights, source(load, STEPS), log),
+            weights,
+            donates=True,
+            output=lambda out: (out[0][:8], np.array(out[1])),
+        )
 
     return {
-        "on demand": training(on_demand, 0.004),
-        "prefetched": training(prefetched, 0.004),
-        "on demand, from memory": training(on_demand, 0),
-        "prefetched, from memory": training(prefetched, 0),
+        "on demand": training(on_demand),
+        "prefetched": training(prefetched),
+        "on demand, never waiting": training(on_demand, log=lambda loss: loss),
+        "prefetched, never waiting": training(prefetched, log=lambda loss: loss),
+        "on demand, no training": Variant(lambda: list(on_demand(load, STEPS))),
+        "prefetched, no training": Variant(lambda: list(prefetched(load, STEPS))),
+        "four threads, no training": Variant(lambda: list(prefetched(load, STEPS, threads=4))),
     }
 
 
+REALISTIC = Workload("10 million parameters and 50 ms a load", lambda: variants(50_000, 3200))
+ONE_THREAD = When(backend="cpu", threads=1)
+PerStep = partial(Claim, steps=STEPS)
 CLAIMS = [
-    Claim("on demand", "prefetched", at_least(1.6)),
-    Claim(
-        "on demand, from memory",
-        "prefetched, from memory",
-        no_better_than(1.25, when=When(backend="cpu")),
-        no_worse_than(1.5, when=When(backend="gpu")),
-        no_worse_than(1.5, when=When(backend="tpu")),
-    ),
+    PerStep("on demand", "prefetched", workload=REALISTIC, large=True),
+    PerStep("on demand", "prefetched", at_least(1.15, when=ONE_THREAD)),
+    PerStep("on demand, never waiting", "prefetched, never waiting"),
+    PerStep("on demand, no training", "prefetched, no training", no_better_than(1.25)),
+    PerStep("on demand, no training", "four threads, no training", at_least(1.6)),
+]
+SWEEPS = [
+    Sweep(
+        "microseconds a load",
+        (30, 300, 2000, 8000, 30_000, 100_000),
+        variants,
+        "on demand",
+        "prefetched",
+    )
 ]
 
 

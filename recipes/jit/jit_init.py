@@ -1,6 +1,7 @@
 """Initialize under jit, or only ask for shapes."""
 
 # --8<-- [start:code]
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -9,31 +10,32 @@ import optax
 
 
 class ConvNet(nn.Module):
+    channels: tuple[int, ...]
+
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
-        for _ in range(2):
-            images = nn.Conv(16, (3, 3), strides=2)(images)
+        for count in self.channels:
+            images = nn.Conv(count, (3, 3), strides=2)(images)
             images = nn.relu(nn.LayerNorm()(images))
         return images.mean(axis=(1, 2))
 
 
-model = ConvNet()
 optimizer = optax.adam(1e-3)
 
 
 # Slow: runs the whole forward pass, and compiles each of its operations on its own.
-def init_state(key: jax.Array, images: jax.Array) -> tuple:
+def init_state(model: nn.Module, key: jax.Array, images: jax.Array) -> tuple:
     params = model.init(key, images)
     return params, optimizer.init(params)
 
 
 # Fast: one program, from which the unused forward pass is removed.
-init_state_jitted = jax.jit(init_state)
+init_state_jitted = jax.jit(init_state, static_argnames="model")
 
 
 # Fastest, when the values will come from a checkpoint: nothing is compiled or allocated.
-def state_shapes(key: jax.Array, images: jax.Array) -> Any:
-    return jax.eval_shape(init_state, key, images)
+def state_shapes(model: nn.Module, key: jax.Array, images: jax.Array) -> Any:
+    return jax.eval_shape(partial(init_state, model), key, images)
 
 
 # --8<-- [end:code]
@@ -44,6 +46,8 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    When,
+    Workload,
     at_least,
     check_file,
     exactly,
@@ -51,8 +55,8 @@ from jax_cookbook import (
 )
 
 
-def variants() -> Variants:
-    args = (jax.random.key(0), normal_arrays()(8, 64, 64, 16))
+def variants(channels: tuple[int, ...] = (16, 16)) -> Variants:
+    args = (ConvNet(channels), jax.random.key(0), normal_arrays()(8, 64, 64, 16))
 
     def shapes(state: Any) -> list:
         return [f"{leaf.dtype}{leaf.shape}" for leaf in jax.tree.leaves(state)]
@@ -65,8 +69,11 @@ def variants() -> Variants:
     }
 
 
+REALISTIC = Workload("10 million parameters", lambda: variants((1024, 1088)))
+# One large program is compiled on several cores, and many tiny ones are not.
 CLAIMS = [
-    Claim("eager", "jitted", at_least(1.3), metric=COLD_TIME),
+    Claim("eager", "jitted", metric=COLD_TIME, workload=REALISTIC, large=True),
+    Claim("eager", "jitted", at_least(1.3, when=When(cores=2)), at_least(1.1), metric=COLD_TIME),
     Claim("eager, for its shapes", "eval_shape", at_least(15), metric=COLD_TIME, large=True),
     Claim("eager", "jitted", exactly(candidate=1), metric=COMPILATIONS),
     Claim(None, "eval_shape", exactly(candidate=0), metric=COMPILATIONS),

@@ -18,7 +18,7 @@ def eager_step(layers: list, x: jax.Array, y: jax.Array) -> tuple:
 
 
 # Small: XLA fuses the cheap operations, and plans which arrays can share a buffer.
-jitted_step = jax.jit(eager_step)
+jitted_step = jax.jit(eager_step, donate_argnames="layers")
 # --8<-- [end:code]
 
 from jax_cookbook import (
@@ -40,7 +40,10 @@ def variants() -> Variants:
         normal(by_backend(65536, 262144), 64),
         normal(64),
     )
-    return {"eager": Variant(eager_step, *args), "jitted": Variant(jitted_step, *args)}
+    return {
+        "eager": Variant(eager_step, *args),
+        "jitted": Variant(jitted_step, *args, donates=True),
+    }
 
 
 CLAIMS = [Claim("eager", "jitted", at_least(1.4), metric=PEAK_MEMORY)]

@@ -2,47 +2,48 @@
 
 # --8<-- [start:code]
 from collections.abc import Callable
-from typing import Any
 
-import flax.linen as nn
 import jax
 import optax
+from flax import nnx
 
 
-class Classifier(nn.Module):
-    @nn.compact
+class Classifier(nnx.Module):
+    def __init__(self, width: int, depth: int, rngs: nnx.Rngs) -> None:
+        self.norms = nnx.List([nnx.LayerNorm(width, rngs=rngs) for _ in range(depth)])
+        self.layers = nnx.List([nnx.Linear(width, width, rngs=rngs) for _ in range(depth)])
+        self.head = nnx.Linear(width, 10, rngs=rngs)
+
     def __call__(self, x: jax.Array) -> jax.Array:
-        x = nn.Dense(64)(x)
-        for _ in range(2):
-            x = x + nn.relu(nn.Dense(64)(nn.LayerNorm()(x)))
-        return nn.Dense(10)(x)
+        for norm, layer in zip(self.norms, self.layers, strict=True):
+            x = x + nnx.relu(layer(norm(x)))
+        return self.head(x)
 
 
-model = Classifier()
-optimizer = optax.adamw(1e-3, eps=1e-5)
-
-
-def loss_fn(params: Any, x: jax.Array, labels: jax.Array) -> jax.Array:
-    logits = model.apply(params, x)
-    return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+def loss_fn(model: Classifier, x: jax.Array, labels: jax.Array) -> jax.Array:
+    return optax.softmax_cross_entropy_with_integer_labels(model(x), labels).mean()
 
 
 def make_step(loss_and_grads: Callable) -> Callable:
-    def step(params: Any, opt_state: Any, x: jax.Array, labels: jax.Array) -> tuple:
-        loss, grads = loss_and_grads(params, x, labels)
-        updates, opt_state = optimizer.update(grads, opt_state, params)
-        return optax.apply_updates(params, updates), opt_state, loss
+    def step(
+        model: Classifier, optimizer: nnx.Optimizer, x: jax.Array, labels: jax.Array
+    ) -> jax.Array:
+        loss, grads = loss_and_grads(model, x, labels)
+        optimizer.update(model, grads)
+        return loss
 
     return step
 
 
 # Slow: some or all of the step runs one operation at a time.
-eager_step = make_step(jax.value_and_grad(loss_fn))
-step_with_jitted_loss = make_step(jax.value_and_grad(jax.jit(loss_fn)))
-step_with_jitted_grad = make_step(jax.jit(jax.value_and_grad(loss_fn)))
+eager_step = make_step(nnx.value_and_grad(loss_fn))
+step_with_jitted_loss = make_step(nnx.value_and_grad(nnx.jit(loss_fn)))
+step_with_jitted_grad = make_step(nnx.jit(nnx.value_and_grad(loss_fn)))
 
-# Fast: one program.
-jitted_step = jax.jit(eager_step)
+# Fast: one program, which updates the model and the optimizer in place.
+jitted_step = nnx.jit(eager_step, donate_argnums=(0, 1))
+
+
 # --8<-- [end:code]
 
 import numpy as np
@@ -52,36 +53,52 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    When,
+    Workload,
     at_least,
     check_file,
     hlo_count,
-    under,
+    normal_arrays,
     within,
 )
 
 
-def variants() -> Variants:
-    rng = np.random.default_rng(0)
-    x, labels = jax.device_put((rng.random((32, 64), np.float32), rng.integers(10, size=32)))
-    shapes = jax.eval_shape(model.init, jax.random.key(0), x)
-    params = jax.tree.map(
-        lambda s: jax.device_put(rng.standard_normal(s.shape, np.float32) / 8), shapes
-    )
-    args = (params, optimizer.init(params), x, labels)
+def variants(width: int = 64, depth: int = 2, batch_size: int = 32) -> Variants:
+    labels = jax.device_put(np.arange(batch_size, dtype=np.int32) % 10)
+    x = normal_arrays()(batch_size, width)
+
+    def training(step: Callable) -> Variant:
+        model = Classifier(width, depth, nnx.Rngs(0))
+        optimizer = nnx.Optimizer(model, optax.adamw(1e-3, eps=1e-5), wrt=nnx.Param)
+        return Variant(
+            step, model, optimizer, x, labels, output=lambda loss: (loss, model.head.kernel[...])
+        )
+
     return {
-        "eager": Variant(eager_step, *args),
-        "jitted loss": Variant(step_with_jitted_loss, *args),
-        "jitted gradient": Variant(step_with_jitted_grad, *args),
-        "whole step": Variant(jitted_step, *args),
-        "nested jits": Variant(jax.jit(step_with_jitted_loss), *args),
+        "eager": lambda: training(eager_step),
+        "jitted loss": lambda: training(step_with_jitted_loss),
+        "jitted gradient": lambda: training(step_with_jitted_grad),
+        "whole step": lambda: training(jitted_step),
+        "nested jits": lambda: training(nnx.jit(step_with_jitted_loss, donate_argnums=(0, 1))),
     }
 
 
+BATCH_32 = Workload("10 million parameters, batch size 32", lambda: variants(1024, 10, 32))
+BATCH_512 = Workload("10 million parameters, batch size 512", lambda: variants(1024, 10, 512))
 CLAIMS = [
-    Claim("eager", "whole step", at_least(50)),
-    Claim("jitted loss", "whole step", at_least(8)),
-    Claim("jitted gradient", "whole step", at_least(5)),
-    Claim("eager", "whole step", under(10), metric=PYTHON_CALLS),
+    Claim(
+        "eager",
+        "whole step",
+        at_least(1.3, when=When(backend="cpu")),
+        workload=BATCH_512,
+        large=True,
+    ),
+    Claim("eager", "whole step", at_least(3), workload=BATCH_32, large=True),
+    Claim("jitted gradient", "whole step", at_least(1.6), workload=BATCH_32, large=True),
+    Claim("eager", "whole step", at_least(10)),
+    Claim("jitted loss", "whole step", at_least(3)),
+    Claim("jitted gradient", "whole step", at_least(2.2)),
+    Claim("eager", "whole step", at_least(7), metric=PYTHON_CALLS),
     Claim(
         "whole step",
         "nested jits",

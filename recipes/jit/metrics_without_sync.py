@@ -15,7 +15,7 @@ def loss_fn(params: dict, x: jax.Array, labels: jax.Array) -> tuple[jax.Array, j
     return loss, jnp.stack([loss, accuracy])  # one array is one fetch
 
 
-@jax.jit
+@jax.jit(donate_argnames="state")
 def step(state: tuple, batch: tuple) -> tuple[tuple, jax.Array]:
     params, opt_state = state
     grads, metrics = jax.grad(loss_fn, has_aux=True)(params, *batch)
@@ -45,14 +45,26 @@ def train_fetching_later(state: tuple, batches: list) -> tuple[tuple, list]:
 
 # --8<-- [end:code]
 
+from collections.abc import Callable
+
 import numpy as np
 
-from jax_cookbook import Claim, Variant, Variants, When, at_least, check_file
+from jax_cookbook import (
+    Claim,
+    Sweep,
+    Variant,
+    Variants,
+    When,
+    Workload,
+    at_least,
+    check_file,
+    normal_arrays,
+)
 
 logged: list = []
 
 
-@jax.jit
+@jax.jit(donate_argnames="state")
 def step_with_callback(state: tuple, batch: tuple) -> tuple:
     state, metrics = step(state, batch)
     jax.debug.callback(lambda metrics: logged.append(metrics.tolist()), metrics, ordered=True)
@@ -67,32 +79,52 @@ def train_with_callback(state: tuple, batches: list) -> tuple[tuple, list]:
     return state, list(logged)
 
 
-def variants() -> Variants:
-    rng = np.random.default_rng(0)
-    shapes = {"hidden": (64, 64), "out": (64, 10)}
-    params = jax.device_put({k: rng.standard_normal(s, np.float32) / 8 for k, s in shapes.items()})
-    # With a much smaller batch, dispatch is the whole step, and there is nothing to overlap.
+def variants(batch_size: int = 128, width: int = 64, steps: int = 100) -> Variants:
+    normal, rng = normal_arrays(), np.random.default_rng(0)
+    params = {
+        "hidden": normal(width, width, scale=width**-0.5),
+        "out": normal(width, 10, scale=width**-0.5),
+    }
     batches = [
-        (rng.random((128, 64), np.float32), rng.integers(10, size=128, dtype=np.int32))
-        for _ in range(100)
+        (
+            rng.standard_normal((batch_size, width), np.float32),
+            rng.integers(10, size=batch_size, dtype=np.int32),
+        )
+        for _ in range(steps)
     ]
-    args = ((params, optimizer.init(params)), batches)
+
+    def training(train: Callable) -> Variant:
+        state = (params, optimizer.init(params))
+        return Variant(train, state, batches, donates=True, output=lambda out: np.array(out[1]))
+
     return {
-        "fetch each step": Variant(train_fetching_each_step, *args),
-        "debug callback": Variant(train_with_callback, *args),
-        "fetch later": Variant(train_fetching_later, *args),
+        "fetch each step": training(train_fetching_each_step),
+        "debug callback": training(train_with_callback),
+        "fetch later": training(train_fetching_later),
     }
 
 
+REALISTIC = Workload("10 million parameters", lambda: variants(128, 3200, steps=4))
 CLAIMS = [
+    Claim("fetch each step", "fetch later", workload=REALISTIC, steps=4, large=True),
     Claim(
         "fetch each step",
         "fetch later",
         at_least(1.15, when=When(backend="cpu", cores=2)),
         at_least(1.1, when=When(backend="gpu")),
         at_least(1.1, when=When(backend="tpu")),
+        steps=100,
     ),
-    Claim("debug callback", "fetch later", at_least(3)),
+    Claim("debug callback", "fetch later", at_least(3), steps=100),
+]
+SWEEPS = [
+    Sweep(
+        "examples in a batch",
+        (2, 8, 32, 128, 512, 2048, 8192),
+        variants,
+        "fetch each step",
+        "fetch later",
+    )
 ]
 
 

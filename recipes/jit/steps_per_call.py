@@ -13,7 +13,7 @@ def loss_fn(params: dict, x: jax.Array, y: jax.Array) -> jax.Array:
     return jnp.mean((hidden @ params["out"] - y) ** 2)
 
 
-@jax.jit
+@jax.jit(donate_argnames="state")
 def step(state: tuple, batch: tuple) -> tuple:
     params, opt_state = state
     loss, grads = jax.value_and_grad(loss_fn)(params, *batch)
@@ -31,7 +31,7 @@ def train_step_by_step(state: tuple, batches: list) -> tuple:
 
 
 # Fast: XLA runs the loop. `batches` is one (x, y), stacked along a leading axis of steps.
-@jax.jit
+@jax.jit(donate_argnames="state")
 def train_scanned(state: tuple, batches: tuple) -> tuple:
     return jax.lax.scan(step, state, batches)
 
@@ -40,7 +40,18 @@ def train_scanned(state: tuple, batches: tuple) -> tuple:
 
 import numpy as np
 
-from jax_cookbook import Claim, Sweep, Variant, Variants, at_least, check_file, normal_arrays
+from jax_cookbook import (
+    Claim,
+    Sweep,
+    Variant,
+    Variants,
+    Workload,
+    at_least,
+    check_file,
+    normal_arrays,
+)
+
+PROCESS = {"reuse_memory": True}
 
 
 def variants(width: int = 16, steps: int = 200) -> Variants:
@@ -58,12 +69,16 @@ def variants(width: int = 16, steps: int = 200) -> Variants:
         return np.array(jax.device_get(result[1]))
 
     return {
-        "step by step": Variant(train_step_by_step, state, listed, output=losses),
-        "scan": Variant(train_scanned, state, stacked, output=losses),
+        "step by step": Variant(train_step_by_step, state, listed, donates=True, output=losses),
+        "scan": Variant(train_scanned, state, stacked, donates=True, output=losses),
     }
 
 
-CLAIMS = [Claim("step by step", "scan", at_least(3), tolerance=1e-3)]
+REALISTIC = Workload("10 million parameters", lambda: variants(3200, steps=8))
+CLAIMS = [
+    Claim("step by step", "scan", workload=REALISTIC, steps=8, tolerance=1e-3, large=True),
+    Claim("step by step", "scan", at_least(3), steps=200, tolerance=1e-3),
+]
 SWEEPS = [Sweep("units", (16, 64, 256, 512), variants, "step by step", "scan", tolerance=1e-2)]
 
 

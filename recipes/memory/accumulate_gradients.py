@@ -1,60 +1,90 @@
 """Accumulate gradients over micro-batches."""
 
 # --8<-- [start:code]
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 
 
-def loss_fn(layers: list, batch: tuple) -> jax.Array:
-    x, y = batch
+def summed_loss(layers: list, batch: tuple) -> jax.Array:
+    """The sum over the examples whose mask is True. Sums can be added up, and means cannot."""
+    x, y, mask = batch
     for weights in layers:
         x = jnp.tanh(x @ weights)
-    return jnp.mean((x[:, 0] - y) ** 2)
+    return jnp.sum((x[:, 0] - y) ** 2, where=mask, dtype=jnp.float32)
 
 
 # Large: the activations of the whole batch exist at once.
-whole_batch = jax.jit(jax.grad(loss_fn))
+@jax.jit
+def whole_batch(layers: list, batch: tuple) -> list:
+    count = jnp.maximum(batch[-1].sum(), 1)
+    return jax.grad(lambda layers: summed_loss(layers, batch) / count)(layers)
 
 
 # Small: the gradient is taken inside the loop, so each part's activations die with it.
-@partial(jax.jit, static_argnames="parts")
+@jax.jit(static_argnames="parts")
 def accumulated(layers: list, batch: tuple, parts: int = 16) -> list:
-    def add_part(total: list, part: tuple) -> tuple:
-        grads = jax.grad(loss_fn)(layers, part)
-        return jax.tree.map(lambda total, grad: total + grad / parts, total, grads), None
+    *data, mask = batch
+    count, extra = jnp.maximum(mask.sum(), 1), -len(mask) % parts
+    shards = len(mask) // jax.typeof(data[0]).sharding.shard_shape(data[0].shape)[0]
+    if shards > 1 and len(mask) % (parts * shards):
+        raise ValueError(f"pad this sharded batch to a multiple of {parts * shards}, and mask it")
 
-    split = jax.tree.map(lambda array: array.reshape(parts, -1, *array.shape[1:]), batch)
-    return jax.lax.scan(add_part, jax.tree.map(jnp.zeros_like, layers), split)[0]
+    def split(array: jax.Array, mode: str) -> jax.Array:
+        if extra:
+            array = jnp.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1), mode)
+        # Part i has the examples i, i + parts, ..., so every device keeps a share of every part.
+        return array.reshape(-1, parts, *array.shape[1:]).swapaxes(0, 1)
+
+    def add_part(total: list, part: tuple) -> tuple:
+        grads = jax.grad(lambda layers: summed_loss(layers, part) / count)(layers)
+        return jax.tree.map(jnp.add, total, grads), None
+
+    # At least float32, because a sum in bfloat16 rounds the later parts away.
+    zeros = jax.tree.map(lambda w: jnp.zeros_like(w, jnp.promote_types(w.dtype, "float32")), layers)
+    split_batch = (*(split(array, "edge") for array in data), split(mask, "constant"))
+    total, _ = jax.lax.scan(add_part, zeros, split_batch)
+    return jax.tree.map(lambda grad, weights: grad.astype(weights.dtype), total, layers)
 
 
 # --8<-- [end:code]
 
+from functools import partial
 from itertools import pairwise
+
+import numpy as np
 
 from jax_cookbook import (
     COMPILED_MEMORY,
     Claim,
     Variant,
     Variants,
+    Workload,
     at_least,
     by_backend,
     check_file,
+    no_better_than,
     normal_arrays,
 )
 
+PROCESS = {"reuse_memory": True}
 
-def variants() -> Variants:
-    normal = normal_arrays()
-    layers = [normal(i, o, scale=i**-0.5) for i, o in pairwise((16, 128, 128, 128, 1))]
-    rows = by_backend(16384, 524288)
-    args = (layers, (normal(rows, 16), normal(rows)))
+
+def variants(widths: tuple[int, ...] = (16, 128, 128, 128, 1), rows: int = 0) -> Variants:
+    normal, rows = normal_arrays(), rows or by_backend(16384, 524288)
+    layers = [normal(i, o, scale=i**-0.5) for i, o in pairwise(widths)]
+    args = (layers, (normal(rows, widths[0]), normal(rows), jax.device_put(np.ones(rows, bool))))
     return {"whole batch": Variant(whole_batch, *args), "16 parts": Variant(accumulated, *args)}
 
 
+WIDTHS = (1024,) * 11 + (1,)
+BATCH_8192 = Workload("10 million parameters, batch size 8,192", lambda: variants(WIDTHS, 8192))
+BATCH_512 = Workload("10 million parameters, batch size 512", lambda: variants(WIDTHS, 512))
+Large = partial(Claim, "whole batch", "16 parts", large=True)
 CLAIMS = [
+    Large(at_least(1.6), metric=COMPILED_MEMORY, workload=BATCH_8192),
+    Large(no_better_than(1.1), metric=COMPILED_MEMORY, workload=BATCH_512),
     Claim("whole batch", "16 parts", at_least(4), metric=COMPILED_MEMORY),
+    Large(workload=BATCH_512),
     Claim("whole batch", "16 parts"),
 ]
 

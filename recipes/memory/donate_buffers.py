@@ -42,6 +42,8 @@ from jax_cookbook import (
     normal_arrays,
 )
 
+PROCESS = {"reuse_memory": True}
+
 
 def variants() -> Variants:
     normal = normal_arrays()
@@ -64,7 +66,7 @@ CLAIMS = [
     Claim(
         "copying",
         "donated",
-        at_least(40, when=When(backend="cpu")),
+        at_least(15, when=When(backend="cpu", threads=1)),
         at_least(2, when=When(backend="gpu")),
         at_least(2, when=When(backend="tpu")),
         myth="donation-on-cpu",

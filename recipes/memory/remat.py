@@ -5,10 +5,15 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax import checkpoint_policies
 
 
 def block(x: jax.Array, layer: dict) -> tuple[jax.Array, None]:
-    return x + jax.nn.gelu(x @ layer["up"]) @ layer["down"], None
+    """A transformer block with four heads. `x` has the axes (batch, position, feature)."""
+    q, k, v = jnp.split((x @ layer["qkv"]).reshape(*x.shape[:2], 12, -1), 3, axis=2)
+    y = x + jax.nn.dot_product_attention(q, k, v, is_causal=True).reshape(x.shape) @ layer["out"]
+    y = y + jax.nn.gelu(y @ layer["up"]) @ layer["down"]
+    return y.astype(x.dtype), None
 
 
 def make_gradient(block: Callable) -> Callable:
@@ -18,65 +23,112 @@ def make_gradient(block: Callable) -> Callable:
     return jax.jit(jax.grad(loss_fn))
 
 
+def with_policy(policy: Callable | None) -> Callable:
+    return make_gradient(jax.checkpoint(block, prevent_cse=False, policy=policy))
+
+
 # Large: every block keeps all that its backward pass needs.
 keeping_everything = make_gradient(block)
 
 # Small: every block keeps its input, and runs again in the backward pass.
-with_remat = make_gradient(jax.checkpoint(block, prevent_cse=False))
+with_remat = with_policy(None)
 
-# In between: the results of matrix products are kept, and only the cheap operations run again.
-policy = jax.checkpoint_policies.dots_saveable
-keeping_products = make_gradient(jax.checkpoint(block, prevent_cse=False, policy=policy))
+# In between: multiplications by weights are kept, and attention's scores are recomputed.
+keeping_weight_matmuls = with_policy(checkpoint_policies.dots_with_no_batch_dims_saveable)
+
+# Still large: this policy also keeps the scores, one for each pair of positions.
+keeping_all_matmuls = with_policy(checkpoint_policies.dots_saveable)
+
+
 # --8<-- [end:code]
+
+import platform
+from functools import partial
 
 from jax_cookbook import (
     COMPILED_MEMORY,
     RUN_TIME,
     Claim,
+    Skip,
     Sweep,
     Variant,
     Variants,
     When,
+    Workload,
     at_least,
     by_backend,
     check_file,
+    custom_metric,
     no_worse_than,
     normal_arrays,
 )
 
+PROCESS = {
+    "reuse_memory": True,
+    "variants": {"keep everything, default malloc": {"reuse_memory": False}},
+}
 
-def variants(rows: int | None = None) -> Variants:
+
+def variants(positions: int = 256, width: int = 64, batch_size: int = 1) -> Variants:
     normal = normal_arrays()
-    layers = {"up": normal(32, 64, 256, scale=0.1), "down": normal(32, 256, 64, scale=0.02)}
-    args = (layers, normal(rows or by_backend(256, 8192), 64))
+    shapes = {"qkv": (1, 3), "out": (1, 1), "up": (1, 4), "down": (4, 1)}
+    layers = {name: normal(12, i * width, o * width, scale=0.02) for name, (i, o) in shapes.items()}
+    args = (layers, normal(batch_size * by_backend(1, 16), positions, width))
     return {
         "keep everything": Variant(keeping_everything, *args),
+        "keep everything, default malloc": Variant(keeping_everything, *args),
         "remat": Variant(with_remat, *args),
-        "keep products": Variant(keeping_products, *args),
+        "keep weight matmuls": Variant(keeping_weight_matmuls, *args),
+        "keep all matmuls": Variant(keeping_all_matmuls, *args),
     }
 
 
+def page_faults(variant: Variant) -> int:
+    """The fewest in any one of several calls."""
+    if platform.libc_ver()[0] != "glibc" or jax.default_backend() != "cpu":
+        raise Skip("needs a CPU and glibc, as most Linux systems have")
+    import resource
+
+    counts = []
+    for _ in range(5):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        jax.block_until_ready(variant.function(*variant.args))
+        counts.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    return min(counts)
+
+
+REALISTIC = Workload("10 million parameters and 1,024 tokens", lambda: variants(512, 256, 2))
+Against = partial(Claim, "keep everything")
+Realistic = partial(Against, workload=REALISTIC, large=True)
 CLAIMS = [
-    Claim("keep everything", "remat", at_least(2.2), metric=COMPILED_MEMORY),
-    Claim("keep everything", "keep products", at_least(1.5), metric=COMPILED_MEMORY),
-    Claim(
-        "keep everything",
+    Realistic("remat", at_least(2), metric=COMPILED_MEMORY),
+    Against("remat", at_least(2.2), metric=COMPILED_MEMORY),
+    Against("keep weight matmuls", at_least(1.5), metric=COMPILED_MEMORY),
+    Claim("keep all matmuls", "keep weight matmuls", at_least(1.25), metric=COMPILED_MEMORY),
+    Realistic("remat"),
+    Against(
         "remat",
-        at_least(1.15, when=When(backend="cpu")),
         no_worse_than(1.5, when=When(backend="gpu")),
         no_worse_than(1.5, when=When(backend="tpu")),
-        myth="remat-costs-time",
     ),
-    Claim("keep everything", "keep products"),
+    Against("keep weight matmuls"),
+    Claim("keep everything, default malloc", "keep everything", large=True),
+    Claim(
+        "keep everything, default malloc",
+        "keep everything",
+        at_least(10),
+        metric=custom_metric("page faults in a call", page_faults),
+        large=True,
+    ),
 ]
 SWEEPS = [
     Sweep(
-        "rows",
-        (4, 16, 64, 256, 1024),
+        "positions",
+        (16, 64, 256, 512),
         variants,
         "keep everything",
         "remat",
-        "keep products",
+        "keep weight matmuls",
         metrics=(COMPILED_MEMORY, RUN_TIME),
     )
 ]

@@ -4,31 +4,36 @@
 import jax
 import jax.numpy as jnp
 
-STEPS, EVERY = 2000, 50
-
 
 def diffuse(heat: jax.Array) -> jax.Array:
     return 0.5 * heat + 0.25 * (jnp.roll(heat, 1) + jnp.roll(heat, -1))
 
 
+def count_frames(steps: int, every: int) -> int:
+    if steps % every:
+        raise ValueError(f"every={every} does not divide steps={steps}, so the last would be lost")
+    return steps // every
+
+
 # Large: scan stacks the state of every step, and most are then thrown away.
-@jax.jit
-def stack_then_thin(heat: jax.Array) -> jax.Array:
+@jax.jit(static_argnames=("steps", "every"))
+def stack_then_thin(heat: jax.Array, steps: int = 2000, every: int = 50) -> jax.Array:
     def step(heat: jax.Array, _: None) -> tuple:
         heat = diffuse(heat)
         return heat, heat
 
-    return jax.lax.scan(step, heat, length=STEPS)[1][EVERY - 1 :: EVERY]
+    history: jax.Array = jax.lax.scan(step, heat, length=steps)[1]
+    return history.reshape(count_frames(steps, every), every, *heat.shape)[:, -1]
 
 
 # Small: an inner loop that keeps nothing, in an outer one that keeps a frame.
-@jax.jit
-def thin_as_you_go(heat: jax.Array) -> jax.Array:
+@jax.jit(static_argnames=("steps", "every"))
+def thin_as_you_go(heat: jax.Array, steps: int = 2000, every: int = 50) -> jax.Array:
     def frame(heat: jax.Array, _: None) -> tuple:
-        heat = jax.lax.fori_loop(0, EVERY, lambda _, heat: diffuse(heat), heat)
+        heat = jax.lax.fori_loop(0, every, lambda _, heat: diffuse(heat), heat)
         return heat, heat
 
-    return jax.lax.scan(frame, heat, length=STEPS // EVERY)[1]
+    return jax.lax.scan(frame, heat, length=count_frames(steps, every))[1]
 
 
 # --8<-- [end:code]
@@ -43,6 +48,8 @@ from jax_cookbook import (
     check_file,
     normal_arrays,
 )
+
+PROCESS = {"reuse_memory": True}
 
 
 def variants() -> Variants:

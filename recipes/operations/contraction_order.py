@@ -51,7 +51,11 @@ def variants() -> Variants:
 
 
 # An accelerator has more arithmetic for each byte, and so gains less.
-FASTER = (at_least(20, when=When(backend="cpu")), at_least(4))
+FASTER = (
+    at_least(20, when=When(backend="cpu", threads=1)),
+    at_least(4, when=When(backend="gpu")),
+    at_least(4, when=When(backend="tpu")),
+)
 CLAIMS = [
     Claim("left to right", "brackets", *FASTER),
     Claim("left to right", "einsum", *FASTER),

@@ -15,9 +15,13 @@ def convolve_directly(signal: jax.Array, taps: jax.Array) -> jax.Array:
 # Fast: three transforms, padded to a length with only small prime factors.
 @jax.jit
 def convolve_by_fft(signal: jax.Array, taps: jax.Array) -> jax.Array:
+    if signal.ndim != 1 or taps.ndim != 1:
+        raise ValueError("this takes one signal and one filter: use vmap for a batch")
     length = len(signal) + len(taps) - 1
     padded = next_fast_len(length, real=True)
-    return jnp.fft.irfft(jnp.fft.rfft(signal, padded) * jnp.fft.rfft(taps, padded), padded)[:length]
+    dtype = jnp.result_type(signal, taps, jnp.float32)  # there is no FFT in 16 bits
+    spectra = [jnp.fft.rfft(array.astype(dtype), padded) for array in (signal, taps)]
+    return jnp.fft.irfft(spectra[0] * spectra[1], padded)[:length]
 
 
 # --8<-- [end:code]
@@ -56,7 +60,7 @@ def variants(taps: int = 2048) -> Variants:
 
 
 CLAIMS = [
-    Claim("direct", "FFT", at_least(8, when=When(backend="cpu"))),
+    Claim("direct", "FFT", at_least(8, when=When(backend="cpu", threads=1))),
     Claim("jax.scipy's fftconvolve", "FFT"),
     Claim("SciPy's oaconvolve", "FFT", large=True),
     Claim("direct", "FFT", at_least(5), metric=FLOPS),

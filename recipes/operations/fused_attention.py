@@ -1,34 +1,69 @@
 """Do not hold all of attention's scores at once."""
 
 # --8<-- [start:code]
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 
-# q, k and v have the axes (position, head, feature).
+# q, k and v have the axes (batch, position, head, feature). `key_mask` has the axes
+# (batch, position), and is False for padding.
+
+
+def attend(q: jax.Array, k: jax.Array, v: jax.Array, visible: jax.Array) -> jax.Array:
+    scores = jnp.einsum("bqhd,bkhd->bhqk", q, k, preferred_element_type=jnp.float32)
+    # A finite fill, because with -inf a query that sees no key would give NaN.
+    scores = jnp.where(visible, scores / q.shape[-1] ** 0.5, jnp.finfo(jnp.float32).min)
+    return jnp.einsum("bhqk,bkhd->bqhd", jax.nn.softmax(scores).astype(v.dtype), v)
+
+
+def visible_keys(
+    queries: jax.Array, keys: int, key_mask: jax.Array | None, is_causal: bool
+) -> jax.Array:
+    """Which keys the queries at these positions may attend to."""
+    visible = (jnp.arange(keys) <= queries[:, None]) | (not is_causal)
+    return visible if key_mask is None else visible & key_mask[:, None, None, :]
 
 
 # Large: a score for every pair of positions, in every head.
-@jax.jit
-def written_out(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
-    scores = jnp.einsum("qhd,khd->hqk", q, k) / q.shape[-1] ** 0.5
-    return jnp.einsum("hqk,khd->qhd", jax.nn.softmax(scores), v)
+@jax.jit(static_argnames="is_causal")
+def written_out(
+    q: jax.Array,
+    k: jax.Array,
+    v: jax.Array,
+    key_mask: jax.Array | None = None,
+    is_causal: bool = False,
+) -> jax.Array:
+    return attend(q, k, v, visible_keys(jnp.arange(q.shape[1]), k.shape[1], key_mask, is_causal))
 
 
-# Small on any backend: a chunk of queries at a time. `chunk` must divide the length.
-@partial(jax.jit, static_argnames="chunk")
-def in_chunks(q: jax.Array, k: jax.Array, v: jax.Array, chunk: int = 128) -> jax.Array:
-    attend = jax.checkpoint(lambda q: written_out(q, k, v))  # so that it stays small under grad
-    return jax.lax.map(attend, q.reshape(-1, chunk, *q.shape[1:])).reshape(q.shape)
+# Small on any backend: a chunk of queries at a time.
+@jax.jit(static_argnames=("is_causal", "chunk"))
+def in_chunks(
+    q: jax.Array,
+    k: jax.Array,
+    v: jax.Array,
+    key_mask: jax.Array | None = None,
+    is_causal: bool = False,
+    chunk: int = 128,
+) -> jax.Array:
+    batch, length, heads, _ = q.shape
+    padded = jnp.pad(q, ((0, 0), (0, -length % chunk), (0, 0), (0, 0)))
+
+    @jax.checkpoint  # so that it stays small under grad
+    def attend_from(start: jax.Array) -> jax.Array:
+        visible = visible_keys(start + jnp.arange(chunk), k.shape[1], key_mask, is_causal)
+        return attend(jax.lax.dynamic_slice_in_dim(padded, start, chunk, axis=1), k, v, visible)
+
+    chunks = jax.lax.map(attend_from, jnp.arange(0, length, chunk))
+    return chunks.swapaxes(0, 1).reshape(batch, -1, heads, v.shape[-1])[:, :length]
 
 
 # Fused only with implementation="cudnn", on an NVIDIA GPU, in bfloat16 or float16.
-built_in = jax.jit(jax.nn.dot_product_attention, static_argnames="implementation")
+built_in = jax.jit(jax.nn.dot_product_attention, static_argnames=("is_causal", "implementation"))
 # --8<-- [end:code]
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from jax_cookbook import (
     COMPILED_MEMORY,
@@ -44,13 +79,17 @@ from jax_cookbook import (
     normal_arrays,
 )
 
+PROCESS = {"reuse_memory": True}
+
 
 def variants() -> Variants:
     normal = normal_arrays()
-    args = [normal(*by_backend((2048, 2, 32), (4096, 8, 64))) for _ in "qkv"]
+    args = [normal(*by_backend((2, 2048, 1, 32), (2, 4096, 8, 64))) for _ in "qkv"]
 
-    def training(attend: Callable, dtype: jax.typing.DTypeLike = jnp.float32) -> Variant:
-        gradient = jax.grad(lambda *qkv: jnp.sum(attend(*qkv) ** 2), argnums=(0, 1, 2))
+    def training(attention: Callable, dtype: jax.typing.DTypeLike = jnp.float32) -> Variant:
+        gradient = jax.grad(
+            lambda *qkv: jnp.sum(attention(*qkv, is_causal=True) ** 2), argnums=(0, 1, 2)
+        )
         return Variant(jax.jit(gradient), *(array.astype(dtype) for array in args))
 
     def on_gpu(implementation: str) -> Variant:
@@ -62,8 +101,8 @@ def variants() -> Variants:
         "written out": training(written_out),
         "chunks": training(in_chunks),
         "built in": training(built_in),
-        "forward, written out": Variant(written_out, *args),
-        "forward, built in": Variant(built_in, *args),
+        "forward, written out": Variant(partial(written_out, is_causal=True), *args),
+        "forward, built in": Variant(partial(built_in, is_causal=True), *args),
         "XLA in bfloat16": lambda: on_gpu("xla"),
         "cuDNN": lambda: on_gpu("cudnn"),
     }

@@ -53,7 +53,11 @@ def variants() -> Variants:
 
 CLAIMS = [
     Claim(
-        "full Hessian", "forward over reverse", at_least(25, when=When(backend="cpu")), at_least(4)
+        "full Hessian",
+        "forward over reverse",
+        at_least(25, when=When(backend="cpu", threads=1)),
+        at_least(4, when=When(backend="gpu")),
+        at_least(4, when=When(backend="tpu")),
     ),
     Claim("full Hessian", "forward over reverse", at_least(200), metric=FLOPS),
     Claim("full Hessian", "forward over reverse", at_least(2), metric=COMPILED_MEMORY),

@@ -53,10 +53,11 @@ def variants() -> Variants:
     }
 
 
-CPU = When(backend="cpu")
+ONE_THREAD = When(backend="cpu", threads=1)
+ON_ACCELERATORS = (at_least(2, when=When(backend="gpu")), at_least(2, when=When(backend="tpu")))
 CLAIMS = [
-    Claim("tall, jacrev", "tall, jacfwd", at_least(100, when=CPU), at_least(2)),
-    Claim("wide, jacfwd", "wide, jacrev", at_least(6, when=CPU), at_least(2)),
+    Claim("tall, jacrev", "tall, jacfwd", at_least(100, when=ONE_THREAD), *ON_ACCELERATORS),
+    Claim("wide, jacfwd", "wide, jacrev", at_least(6, when=ONE_THREAD), *ON_ACCELERATORS),
     Claim("tall, jacrev", "tall, jacfwd", at_least(150), metric=FLOPS),
     Claim("wide, jacfwd", "wide, jacrev", at_least(30), metric=FLOPS),
 ]

@@ -23,7 +23,7 @@ def add_one_by_one(table: jax.Array, rows: jax.Array, updates: jax.Array) -> jax
 # Fast: one gather, and one scatter. Updates to the same row add up.
 @jax.jit
 def windows_at_once(signal: jax.Array, starts: jax.Array) -> jax.Array:
-    return signal[starts[:, None] + jnp.arange(WIDTH)]
+    return jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(signal, start, WIDTH))(starts)
 
 
 @jax.jit
@@ -44,6 +44,9 @@ def overwrite_with_copies(buffer: jax.Array, items: jax.Array) -> tuple:
 # Fast: only the new buffer is read. The next step's old row travels in the carry.
 @jax.jit
 def overwrite_in_place(buffer: jax.Array, items: jax.Array) -> tuple:
+    if len(items) > len(buffer):
+        raise ValueError(f"{len(items)} items do not fit in a buffer of {len(buffer)} rows")
+
     def push(carry: tuple, slot: jax.Array) -> tuple[tuple, jax.Array]:
         buffer, old = carry
         buffer = buffer.at[slot].set(items[slot])
@@ -65,16 +68,17 @@ from jax_cookbook import (
     Variant,
     Variants,
     When,
+    Workload,
     at_least,
     check_file,
     normal_arrays,
 )
 
 
-def variants() -> Variants:
+def variants(rows: int = 4096, updates: int = 64) -> Variants:
     normal = normal_arrays()
-    places = jax.device_put(np.random.default_rng(0).integers(4000, size=64, dtype=np.int32))
-    reading, adding = (normal(4096), places), (normal(4096, WIDTH), places, normal(64, WIDTH))
+    places = jax.device_put(np.random.default_rng(0).integers(4000, size=updates, dtype=np.int32))
+    reading, adding = (normal(4096), places), (normal(rows, WIDTH), places, normal(updates, WIDTH))
     pushing = (normal(8192, WIDTH), normal(256, WIDTH))
     return {
         "slices": Variant(windows_one_by_one, *reading),
@@ -86,12 +90,16 @@ def variants() -> Variants:
     }
 
 
+REALISTIC = Workload("128 updates of a table of 10 million numbers", lambda: variants(320_000, 128))
+ONE_THREAD = When(backend="cpu", threads=1)
 CLAIMS = [
-    Claim("updates", "scatter", at_least(10), metric=COMPILE_TIME),
-    Claim("slices", "gather", at_least(5), metric=COMPILE_TIME, large=True),
+    Claim("updates", "scatter", metric=COMPILE_TIME, workload=REALISTIC, large=True),
+    Claim("updates", "scatter", workload=REALISTIC, large=True),
+    Claim("updates", "scatter", at_least(10, when=ONE_THREAD), metric=COMPILE_TIME),
+    Claim("slices", "gather", at_least(5, when=ONE_THREAD), metric=COMPILE_TIME, large=True),
     Claim("updates", "scatter"),
     Claim("slices", "gather"),
-    Claim("loop with copies", "loop in place", at_least(15, when=When(backend="cpu"))),
+    Claim("loop with copies", "loop in place", at_least(15, when=ONE_THREAD)),
     Claim("updates", "scatter", at_least(30), metric=HLO_INSTRUCTIONS),
     Claim("loop with copies", "loop in place", at_least(1.15), metric=COMPILED_MEMORY),
 ]

@@ -1,4 +1,4 @@
-"""Solve, and factorize only once."""
+"""Use solve, not the inverse of a matrix."""
 
 # --8<-- [start:code]
 import jax
@@ -26,7 +26,13 @@ def steps_with_solve(a: jax.Array, x: jax.Array) -> jax.Array:
     return x
 
 
-# Fast: one factorization, and two triangular solves a step.
+# Fast on a CPU: XLA moves the factorization out of a compiled loop by itself.
+@jax.jit
+def steps_in_a_compiled_loop(a: jax.Array, x: jax.Array) -> jax.Array:
+    return jax.lax.fori_loop(0, STEPS, lambda _, x: jnp.linalg.solve(a, x), x)
+
+
+# Fast without relying on that: one factorization, and two triangular solves a step.
 @jax.jit
 def steps_with_factors(a: jax.Array, x: jax.Array) -> jax.Array:
     factors = lu_factor(a)
@@ -50,10 +56,6 @@ from jax_cookbook import (
 )
 
 
-def solve_in_a_loop(a: jax.Array, x: jax.Array) -> jax.Array:
-    return jax.lax.fori_loop(0, STEPS, lambda _, x: jnp.linalg.solve(a, x), x)
-
-
 def invert_once(a: jax.Array, x: jax.Array) -> jax.Array:
     inverse = jnp.linalg.inv(a)
     return jax.lax.fori_loop(0, STEPS, lambda _, x: inverse @ x, x)
@@ -71,7 +73,7 @@ def variants() -> Variants:
         "inverse": Variant(with_inverse, *regression),
         "solve": Variant(with_solve, *regression),
         "solve each step": Variant(steps_with_solve, *stepping),
-        "solve in an XLA loop": Variant(jax.jit(solve_in_a_loop), *stepping),
+        "solve in an XLA loop": Variant(steps_in_a_compiled_loop, *stepping),
         "invert once": Variant(jax.jit(invert_once), *stepping),
         "factorize once": Variant(steps_with_factors, *stepping),
     }
@@ -83,16 +85,17 @@ def residual(variant: Variant) -> float:
 
 
 CPU = When(backend="cpu")
+# These are calls to LAPACK, and the floors come from the build that SciPy ships for most systems.
+ONE_THREAD = When(backend="cpu", threads=1, lapack="openblas")
 RESIDUAL = custom_metric("residual", residual, "")
 CLAIMS = [
-    Claim("solve each step", "factorize once", at_least(3.5, when=CPU)),
-    Claim("inverse", "solve", at_least(1.3, when=CPU), tolerance=2e-2),
+    Claim("inverse", "solve", at_least(1.3, when=ONE_THREAD), tolerance=2e-2),
     Claim(
         "solve in an XLA loop",
         "factorize once",
         no_better_than(2, when=CPU),
-        large=True,
     ),
+    Claim("solve each step", "factorize once", at_least(3.5, when=ONE_THREAD), steps=STEPS),
     Claim("invert once", "factorize once", large=True),
     Claim("inverse", "solve", at_least(5), metric=RESIDUAL, tolerance=2e-2),
 ]

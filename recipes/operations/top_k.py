@@ -56,10 +56,11 @@ def variants() -> Variants:
     }
 
 
+ONE_THREAD = When(backend="cpu", threads=1)
 CLAIMS = [
-    Claim("sort and slice", "top_k", at_least(9, when=When(backend="cpu"))),
+    Claim("sort and slice", "top_k", at_least(9, when=ONE_THREAD)),
     Claim("np.partition", "top_k"),
-    Claim("jnp.sort", "np.sort", at_least(1.5, when=When(backend="cpu")), myth="beats-numpy"),
+    Claim("jnp.sort", "np.sort", at_least(1.5, when=ONE_THREAD), myth="beats-numpy"),
     Claim(
         "sort and slice",
         "top_k",

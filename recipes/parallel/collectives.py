@@ -1,44 +1,32 @@
 """Reduce on each device before you communicate."""
 
 # --8<-- [start:code]
-from functools import partial
-
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-# Before the first array is made: four devices to try this on, where there is only a CPU.
-jax.config.update("jax_num_cpu_devices", 4)
+# Use these inside `with jax.set_mesh(make_mesh()):`. Split `documents` and `x` by rows with
+# jax.device_put(array, P("data")). For four devices on a CPU, start with JAX_NUM_CPU_DEVICES=4.
 
 
-def place(array: jax.Array, spec: P) -> jax.Array:
-    return jax.device_put(array, NamedSharding(Mesh(np.array(jax.devices()), "data"), spec))
+def make_mesh() -> jax.sharding.Mesh:
+    return jax.make_mesh((jax.device_count(),), ("data",))
 
 
-def on_each_device(in_specs: tuple, out_specs: P) -> partial:
-    mesh = Mesh(np.array(jax.devices()), "data")
-    return partial(
-        jax.shard_map, mesh=mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False
-    )
-
-
-# Slow: `documents` is split by rows, and top_k needs all the scores, so XLA gathers them.
-@jax.jit
-def best_scores(queries: jax.Array, documents: jax.Array) -> jax.Array:
-    return jax.lax.top_k(queries @ documents.T, 8)[0]
+# Slow: top_k needs a whole row of scores, so every device gathers all of them.
+@jax.jit(static_argnames="k")
+def best_scores(queries: jax.Array, documents: jax.Array, k: int = 8) -> jax.Array:
+    return jax.lax.top_k(jax.reshard(queries @ documents.T, P()), k)[0]
 
 
 # Fast: each device finds its own best, and only those travel.
-@jax.jit
-def best_scores_locally_first(queries: jax.Array, documents: jax.Array) -> jax.Array:
-    @on_each_device((P(), P("data")), P())
+@jax.jit(static_argnames="k")
+def best_scores_locally_first(queries: jax.Array, documents: jax.Array, k: int = 8) -> jax.Array:
+    @jax.shard_map(in_specs=(P(), P("data")), out_specs=P(None, "data"))
     def search(queries: jax.Array, documents: jax.Array) -> jax.Array:
-        local = best_scores(queries, documents)
-        return jax.lax.top_k(jax.lax.all_gather(local, "data", axis=1, tiled=True), 8)[0]
+        return jax.lax.top_k(queries @ documents.T, min(k, len(documents)))[0]
 
-    return search(queries, documents)
+    return jax.lax.top_k(jax.reshard(search(queries, documents), P()), k)[0]
 
 
 # A data-parallel gradient. With `x` split by rows, the compiler adds the all-reduce.
@@ -48,23 +36,27 @@ def gradient(weights: jax.Array, x: jax.Array) -> jax.Array:
     return jnp.sum(jnp.tanh(x @ weights) ** 2)
 
 
+def local_gradient(weights: jax.Array, x: jax.Array) -> jax.Array:
+    """One device's part. Without the pcast, JAX would add a psum for the shared weights itself."""
+    return gradient(jax.lax.pcast(weights, "data", to="varying"), x)
+
+
 # The same, written out: psum leaves the whole sum on every device.
 @jax.jit
+@jax.shard_map(in_specs=(P(), P("data")), out_specs=P())
 def gradient_with_psum(weights: jax.Array, x: jax.Array) -> jax.Array:
-    spread = on_each_device((P(), P("data")), P())
-    return spread(lambda weights, x: jax.lax.psum(gradient(weights, x), "data"))(weights, x)
+    return jax.lax.psum(local_gradient(weights, x), "data")
 
 
 # psum_scatter leaves each device one part of the sum, for an update that is split too.
 @jax.jit
+@jax.shard_map(in_specs=(P(), P("data")), out_specs=P("data"))
 def gradient_with_psum_scatter(weights: jax.Array, x: jax.Array) -> jax.Array:
-    spread = on_each_device((P(), P("data")), P("data"))
-    return spread(
-        lambda weights, x: jax.lax.psum_scatter(gradient(weights, x), "data", tiled=True)
-    )(weights, x)
+    return jax.lax.psum_scatter(local_gradient(weights, x), "data", tiled=True)
 
 
 # --8<-- [end:code]
+
 
 from jax_cookbook import (
     BYTES_EXCHANGED,
@@ -77,13 +69,14 @@ from jax_cookbook import (
     within,
 )
 
-PROCESS = {"backend": "cpu"}
+PROCESS = {"backend": "cpu", "cpu_devices": 4}
 
 
 def variants() -> Variants:
-    normal = normal_arrays()
-    search = (place(normal(64, 16), P()), place(normal(65536, 16), P("data")))
-    train = (place(normal(256, 256, scale=0.05), P()), place(normal(512, 256), P("data")))
+    jax.set_mesh(make_mesh())
+    normal, specs = normal_arrays(), (P(), P("data"))
+    search = jax.device_put((normal(64, 16), normal(65536, 16)), specs)
+    train = jax.device_put((normal(256, 256, scale=0.05), normal(512, 256)), specs)
     return {
         "global top_k": Variant(best_scores, *search),
         "local first": Variant(best_scores_locally_first, *search),

@@ -2,18 +2,18 @@
 
 # --8<-- [start:code]
 import os
+from contextlib import suppress
+from pathlib import Path
 
 import jax
 
 
 def hold_to_cores(count: int) -> None:
-    """Linux only. Call it before the first array is made: threads inherit it when they start."""
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
-
-
-def size_thread_pools(count: int) -> None:
-    """Also before the first array. The threads are fewer, and may run on any core."""
-    os.environ["NPROC"] = str(count)
+    """Linux only. It moves every thread, so it also works after JAX has started."""
+    cores = sorted(os.sched_getaffinity(0))[:count]
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(ProcessLookupError):  # the thread has ended
+            os.sched_setaffinity(int(thread.name), cores)
 
 
 @jax.jit
@@ -22,8 +22,6 @@ def work(a: jax.Array) -> jax.Array:
 
 
 # --8<-- [end:code]
-
-from collections.abc import Callable
 
 from jax_cookbook import (
     CORES_USED,
@@ -43,7 +41,7 @@ PROCESS = {
     "backend": "cpu",
     "variants": {
         "affinity": {"env": {"COOKBOOK_LIMIT": "affinity"}},
-        "NPROC": {"env": {"COOKBOOK_LIMIT": "NPROC"}},
+        "NPROC": {"env": {"NPROC": "1"}},
         "OMP_NUM_THREADS": {"env": {"OMP_NUM_THREADS": "1"}},
         "Eigen flag": {
             "xla_flags": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
@@ -53,19 +51,20 @@ PROCESS = {
 
 
 def variants() -> Variants:
-    def matmul(limit: Callable = lambda count: None) -> Variant:
-        limit(1)
+    def matmul() -> Variant:
         return Variant(work, normal_arrays()(1024, 1024))
 
     def pinned() -> Variant:
         if not hasattr(os, "sched_setaffinity"):
             raise Skip("needs Linux, to hold a process to some of the cores")
-        return matmul(hold_to_cores)
+        variant = matmul()  # starts JAX's threads
+        hold_to_cores(1)
+        return variant
 
     return {
         "default": matmul,
         "affinity": pinned,
-        "NPROC": lambda: matmul(size_thread_pools),
+        "NPROC": matmul,
         "OMP_NUM_THREADS": matmul,
         "Eigen flag": matmul,
     }

@@ -1,17 +1,14 @@
 """Give each CPU core a device, and shard the batch."""
 
 # --8<-- [start:code]
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
 from jax.sharding import PartitionSpec as P
 
-# Before the first array is made. In a container, set JAX_NUM_CPU_DEVICES to its CPU quota.
-if "JAX_NUM_CPU_DEVICES" not in os.environ:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    jax.config.update("jax_num_cpu_devices", cpus)
+# First start Python with JAX_NUM_CPU_DEVICES set to the number of cores. With JAX's default of
+# one CPU device, solve_sharded is correct and no faster.
 
 
 def solve(angle: jax.Array, dt: float = 0.002, steps: int = 2000) -> jax.Array:
@@ -33,12 +30,18 @@ solve_on_one_device = jax.jit(jax.vmap(solve))
 
 
 # Fast: each device runs the whole loop on its own part of the batch.
-@jax.jit
 def solve_sharded(angles: jax.Array) -> jax.Array:
-    mesh = jax.sharding.Mesh(jax.devices("cpu"), "cores")
-    padded = jnp.pad(angles, (0, -len(angles) % mesh.size))  # parts must be equal
-    spread = jax.shard_map(jax.vmap(solve), mesh=mesh, in_specs=P("cores"), out_specs=P("cores"))
-    return spread(padded)[: len(angles)]
+    cpus = jax.devices("cpu")
+    with jax.set_mesh(jax.make_mesh((len(cpus),), ("cores",), devices=cpus)):
+        return solve_on_mesh(jax.device_put(angles, P()))
+
+
+@jax.jit
+def solve_on_mesh(angles: jax.Array) -> jax.Array:
+    extra = -len(angles) % jax.sharding.get_abstract_mesh().size  # the parts must be equal
+    parts = jax.reshard(jnp.pad(angles, (0, extra), mode="edge"), P("cores"))
+    results = jax.shard_map(jax.vmap(solve), out_specs=P("cores"))(parts)
+    return jax.reshard(results, P())[: len(angles)]
 
 
 # Without extra devices: a jitted call lets go of the GIL while it runs.

@@ -4,7 +4,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 BATCH, FEATURES, STEPS = 64, 32, 5
@@ -17,7 +17,7 @@ def load_rows(step: int, rows: range) -> np.ndarray:
 
 
 # Nothing in the step knows about hosts. The compiler adds the sum over devices.
-@jax.jit
+@jax.jit(donate_argnames="weights")
 def step(weights: jax.Array, batch: jax.Array) -> jax.Array:
     def loss_fn(weights: jax.Array) -> jax.Array:
         return jnp.mean((jnp.tanh(batch @ weights) - batch[:, ::-1]) ** 2)
@@ -26,7 +26,9 @@ def step(weights: jax.Array, batch: jax.Array) -> jax.Array:
 
 
 def train() -> tuple[jax.Array, jax.Array]:
-    mesh = Mesh(np.array(jax.devices()), "data")  # the devices of all processes
+    if BATCH % jax.device_count():
+        raise ValueError(f"a batch of {BATCH} cannot be split over {jax.device_count()} devices")
+    mesh = jax.make_mesh((jax.device_count(),), ("data",))  # the devices of all processes
     whole, by_rows = NamedSharding(mesh, P()), NamedSharding(mesh, P("data"))
     share = BATCH // jax.process_count()
     my_rows = range(jax.process_index() * share, (jax.process_index() + 1) * share)

@@ -1,49 +1,67 @@
 """Shard the weights when they do not fit."""
 
 # --8<-- [start:code]
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
-from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-# Before the first array is made: four devices to try this on, where there is only a CPU.
-jax.config.update("jax_num_cpu_devices", 4)
+# Use these inside `with jax.set_mesh(make_mesh()):`. For four devices on a CPU, start Python with
+# JAX_NUM_CPU_DEVICES=4.
 
 optimizer = optax.adam(1e-3, eps=1e-4)
 
-# How each plan splits the two weight matrices, and the batch, over the devices.
+
+@dataclass(frozen=True)
+class Plan:
+    """How the two weight matrices of a block, and the batch, are split over the devices."""
+
+    up: P
+    down: P
+    batch: P
+    gathers_weights: bool = False
+
+
 PLANS = {
-    "replicated": {"up": P(), "down": P(), "x": P("devices")},
-    "fully sharded": {"up": P("devices"), "down": P("devices"), "x": P("devices")},
-    "tensor parallel": {"up": P(None, "devices"), "down": P("devices"), "x": P()},
+    "replicated": Plan(up=P(), down=P(), batch=P("devices")),
+    "fully sharded": Plan(P("devices"), P("devices"), P("devices"), gathers_weights=True),
+    "tensor parallel": Plan(up=P(None, "devices"), down=P("devices"), batch=P()),
 }
 
 
-def distribute(layers: list, x: jax.Array, plan: dict) -> tuple:
-    """The jitted step, and its arguments in their places."""
-    mesh = Mesh(np.array(jax.devices()), "devices")
-    where = {name: NamedSharding(mesh, spec) for name, spec in plan.items()}
+def make_mesh() -> jax.sharding.Mesh:
+    return jax.make_mesh((jax.device_count(),), ("devices",))
 
+
+def make_step(plan: Plan) -> Callable:
     def loss_fn(layers: list, x: jax.Array) -> jax.Array:
         for layer in layers:
+            if plan.gathers_weights:
+                layer = jax.reshard(layer, P())
             hidden = jax.nn.relu(x @ layer["up"])
-            x = jax.lax.with_sharding_constraint(x + hidden @ layer["down"], where["x"])
+            x = x + jnp.dot(hidden, layer["down"], out_sharding=plan.batch)
         return jnp.mean(x**2)
 
+    @jax.jit(donate_argnames=("layers", "opt_state"))
     def step(layers: list, opt_state: optax.OptState, x: jax.Array) -> tuple:
         updates, opt_state = optimizer.update(jax.grad(loss_fn)(layers, x), opt_state)
         return optax.apply_updates(layers, updates), opt_state
 
-    layers = [
-        {name: jax.device_put(layer[name], where[name]) for name in layer} for layer in layers
-    ]
-    opt_state = optimizer.init(layers)  # eagerly, so that it is split as the weights are
-    return jax.jit(step, donate_argnums=(0, 1)), layers, opt_state, jax.device_put(x, where["x"])
+    return step
+
+
+def distribute(layers: list, x: jax.Array, plan: Plan) -> tuple:
+    """The step's arguments, placed as the step returns them, so that it compiles once."""
+    specs = [{"up": plan.up, "down": plan.down}] * len(layers)
+    layers = jax.tree.map(jnp.copy, jax.device_put(layers, specs))  # the step donates these
+    return layers, jax.jit(optimizer.init)(layers), jax.device_put(x, plan.batch)
 
 
 # --8<-- [end:code]
+
 
 from jax_cookbook import (
     BYTES_EXCHANGED,
@@ -59,10 +77,11 @@ from jax_cookbook import (
     worse_by,
 )
 
-PROCESS = {"backend": "cpu"}
+PROCESS = {"backend": "cpu", "cpu_devices": 4}
 
 
 def variants() -> Variants:
+    jax.set_mesh(make_mesh())
     normal = normal_arrays()
     layers = [
         {"up": normal(256, 1024, scale=0.05), "down": normal(1024, 256, scale=0.02)}
@@ -70,7 +89,8 @@ def variants() -> Variants:
     ]
     x = normal(128, 256)
     return {
-        name: Variant(*distribute(layers, x, plan), donates=True) for name, plan in PLANS.items()
+        name: Variant(make_step(plan), *distribute(layers, x, plan), donates=True)
+        for name, plan in PLANS.items()
     }
 
 

@@ -1,17 +1,14 @@
 """Go from vmap to several devices with sharding, not pmap."""
 
 # --8<-- [start:code]
-import os
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
-# Before the first array is made. It changes nothing on a GPU or TPU.
-if "JAX_NUM_CPU_DEVICES" not in os.environ:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    jax.config.update("jax_num_cpu_devices", cpus)
+# To try this on a CPU, start Python with JAX_NUM_CPU_DEVICES set to the number of cores.
 
 
 def log_density(x: jax.Array) -> jax.Array:
@@ -30,44 +27,70 @@ def run_chain(key: jax.Array, dims: int = 8, steps: int = 1500) -> jax.Array:
         x = jnp.where(accept, proposal, x)
         return (x, jnp.where(accept, proposed, density), total + x), None
 
-    x = jnp.zeros(dims, jnp.float32)
+    start_key, key = jax.random.split(key)
+    x = jax.random.normal(start_key, (dims,), jnp.float32)
     (_, _, total), _ = jax.lax.scan(move, (x, log_density(x), x), jax.random.split(key, steps))
-    return total / steps
+    return total / (steps + 1)
 
 
-# One device. Below, the number of chains must be a multiple of the number of devices.
-chains_with_vmap = jax.jit(jax.vmap(run_chain))
+def first_passage(key: jax.Array) -> jax.Array:
+    """The time at which a random walk first leaves an interval. Each walk needs its own time."""
 
-# The old way: pmap takes one slice for each device, so vmap stays inside it.
-pmapped_chains = jax.pmap(jax.vmap(run_chain))
+    def move(carry: tuple) -> tuple:
+        key, x, time = carry
+        key, subkey = jax.random.split(key)
+        return key, x + jax.random.normal(subkey, dtype=jnp.float32), time + 1
+
+    start_key, key = jax.random.split(key)
+    x = jax.random.normal(start_key, dtype=jnp.float32)
+    return jax.lax.while_loop(lambda c: jnp.abs(c[1]) < 20, move, (key, x, jnp.zeros_like(x)))[2]
 
 
-def chains_with_pmap(keys: jax.Array) -> jax.Array:
-    means = pmapped_chains(keys.reshape(jax.device_count(), -1))
-    return means.reshape(len(keys), -1)
-
-
-# Today's way: chains_with_vmap(spread(keys)). The computation follows its input.
 def spread(keys: jax.Array) -> jax.Array:
-    return jax.device_put(keys, NamedSharding(Mesh(jax.devices(), "chains"), P("chains")))
+    """Splits the batch over all the devices."""
+    if len(keys) % jax.device_count():
+        raise ValueError(f"{len(keys)} chains cannot be split over {jax.device_count()} devices")
+    mesh = jax.make_mesh((jax.device_count(),), ("chains",))
+    return jax.device_put(keys, NamedSharding(mesh, P("chains")))
 
 
-# Or write what each device does, as pmap did, without the reshaping.
-@jax.jit
-def chains_with_shard_map(keys: jax.Array) -> jax.Array:
-    mesh, spec = Mesh(jax.devices(), "chains"), P("chains")
-    return jax.shard_map(
-        jax.vmap(run_chain), mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False
-    )(keys)
+# One device when called on `keys`, and all of them when called on `spread(keys)`.
+def with_jit(function: Callable) -> Callable:
+    return jax.jit(jax.vmap(function))
+
+
+# Call it on `spread(keys)`. Each device runs its own program, so a while_loop never waits.
+def with_shard_map(function: Callable) -> Callable:
+    def on_each_device(keys: jax.Array) -> jax.Array:
+        mesh = jax.typeof(keys).sharding.mesh
+        return jax.shard_map(jax.vmap(function), mesh=mesh, out_specs=P("chains"))(keys)
+
+    return jax.jit(on_each_device)
+
+
+# The old way, called on `keys`: pmap takes one slice for each device, so vmap stays inside it.
+def with_pmap(function: Callable) -> Callable:
+    mapped = jax.pmap(jax.vmap(function))
+
+    def reshaping(keys: jax.Array) -> jax.Array:
+        results = mapped(keys.reshape(jax.device_count(), -1, *keys.shape[1:]))
+        return results.reshape(len(keys), *results.shape[2:])
+
+    return reshaping
 
 
 # --8<-- [end:code]
+
+from functools import partial
+
+import numpy as np
 
 from jax_cookbook import (
     Claim,
     Variant,
     Variants,
     When,
+    at_least,
     by_backend,
     check_file,
     exactly,
@@ -79,33 +102,45 @@ from jax_cookbook import (
 PROCESS = {"cpu_devices": "cores"}
 
 
+def typical_size(results: jax.Array) -> np.ndarray:
+    """What is compared. Rounding can flip one acceptance, and that chain then goes its own way."""
+    return np.sqrt(np.mean(np.asarray(results) ** 2, axis=0))
+
+
 def variants() -> Variants:
     chains = by_backend(128, 16384)
     keys = jax.random.split(jax.random.key(0), chains - chains % -jax.device_count())
+    sampling = partial(Variant, output=typical_size)
     return {
-        "vmap": Variant(chains_with_vmap, keys),
-        "pmap": Variant(chains_with_pmap, keys),
-        "sharded jit": Variant(chains_with_vmap, spread(keys)),
-        "shard_map": Variant(chains_with_shard_map, keys),
+        "vmap": sampling(with_jit(run_chain), keys),
+        "pmap": sampling(with_pmap(run_chain), keys),
+        "sharded jit": sampling(with_jit(run_chain), spread(keys)),
+        "shard_map": sampling(with_shard_map(run_chain), spread(keys)),
+        "while_loop, sharded jit": sampling(with_jit(first_passage), spread(keys)),
+        "while_loop, shard_map": sampling(with_shard_map(first_passage), spread(keys)),
     }
 
 
+COLLECTIVES = hlo_count(
+    "collectives", "all-gather", "all-reduce", "all-to-all", "collective-permute", "reduce-scatter"
+)
+CPU = When(backend="cpu")
+Sampled = partial(Claim, tolerance=2e-2)
 CLAIMS = [
-    Claim("vmap", "sharded jit", scales_with_cores()),
-    Claim("pmap", "sharded jit", within(0.25, when=When(backend="cpu")), myth="pmap-is-faster"),
-    Claim("shard_map", "sharded jit", within(0.25, when=When(backend="cpu"))),
-    Claim(
-        None,
-        "sharded jit",
-        exactly(candidate=0),
-        metric=hlo_count(
-            "collectives",
-            "all-gather",
-            "all-reduce",
-            "all-to-all",
-            "collective-permute",
-            "reduce-scatter",
-        ),
+    Sampled("vmap", "sharded jit", scales_with_cores()),
+    Sampled("pmap", "sharded jit", within(0.25, when=CPU), myth="pmap-is-faster"),
+    Sampled("shard_map", "sharded jit", within(0.25, when=CPU)),
+    Sampled(
+        "while_loop, sharded jit",
+        "while_loop, shard_map",
+        at_least(2, when=When(backend="cpu", cores=2)),
+    ),
+    Sampled(None, "sharded jit", exactly(candidate=0), metric=COLLECTIVES),
+    Sampled(
+        "while_loop, sharded jit",
+        "while_loop, shard_map",
+        at_least(2, when=When(devices=2)),
+        metric=COLLECTIVES,
     ),
 ]
 

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-jax.config.update("jax_enable_x64", True)  # as another part of your program may need
+# The two functions differ only in a program that has turned float64 on (JAX_ENABLE_X64=1).
 
 
 def predict(layers: list, x: jax.Array) -> jax.Array:
@@ -34,11 +34,14 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    When,
     at_least,
     by_backend,
     check_file,
     normal_arrays,
 )
+
+PROCESS = {"env": {"JAX_ENABLE_X64": "1"}}
 
 
 def variants() -> Variants:
@@ -52,7 +55,12 @@ def variants() -> Variants:
 
 
 CLAIMS = [
-    Claim("promoted", "float32", at_least(1.2)),
+    Claim(
+        "promoted",
+        "float32",
+        at_least(1.2, when=When(backend="cpu", threads=1)),
+        at_least(1.2, when=When(backend="gpu")),
+    ),
     Claim("promoted", "float32", at_least(1.4), metric=COMPILED_MEMORY),
 ]
 

@@ -19,16 +19,17 @@ def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
 softmax = jax.jit(jax.nn.softmax)
 
 
-# bfloat16 in, float32 out. `axes` names the axis of each input that is summed over.
-@partial(jax.jit, static_argnames="axes")
-def matmul_bfloat16(a: jax.Array, b: jax.Array, axes: tuple[int, int] = (1, 0)) -> jax.Array:
+# bfloat16 in, float32 out.
+@jax.jit
+def matmul_bfloat16(a: jax.Array, b: jax.Array) -> jax.Array:
     a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
-    return jnp.tensordot(a, b, axes, preferred_element_type=jnp.float32)
+    return jnp.matmul(a, b, preferred_element_type=jnp.float32)
 
 
 @partial(jax.jit, static_argnames="axis")
 def quantize(x: jax.Array, axis: int) -> tuple[jax.Array, jax.Array]:
     """int8 values and their scales. `axis` is the one that the matmul sums over."""
+    x = x.astype(jnp.float32)  # in bfloat16, the largest value can round up to 128
     scale = jnp.maximum(jnp.abs(x).max(axis, keepdims=True), 1e-30) / 127
     return jnp.round(x / scale).astype(jnp.int8), scale
 
@@ -44,7 +45,7 @@ def make_step(dot: Callable, optimizer: optax.GradientTransformation) -> Callabl
             x = dot(jnp.tanh(x), weights)
         return jnp.mean((x - y) ** 2)
 
-    @jax.jit
+    @jax.jit(donate_argnames=("layers", "opt_state"))
     def step(layers: list, opt_state: optax.OptState, x: jax.Array, y: jax.Array) -> tuple:
         updates, opt_state = optimizer.update(jax.grad(loss_fn)(layers, x, y), opt_state)
         return optax.apply_updates(layers, updates), opt_state
@@ -52,17 +53,35 @@ def make_step(dot: Callable, optimizer: optax.GradientTransformation) -> Callabl
     return step
 
 
+def mixed_dot(x: jax.Array, weights: jax.Array) -> jax.Array:
+    """`x @ weights` in bfloat16, with a float32 result. `x` may have any leading axes."""
+    if weights.ndim != 2:
+        raise ValueError(f"the weights must be one matrix, not of shape {weights.shape}")
+    return dot_with_casts(x.astype(jnp.float32), weights.astype(jnp.float32))
+
+
 # The gradient of a float32 result is float32, so the backward pass needs casts of its own.
 @jax.custom_vjp
-def mixed_dot(a: jax.Array, b: jax.Array) -> jax.Array:
-    assert a.ndim == b.ndim == 2, "matrices only: reshape or vmap for more axes"
-    return matmul_bfloat16(a, b)
+def dot_with_casts(x: jax.Array, weights: jax.Array) -> jax.Array:
+    return matmul_bfloat16(x, weights)
 
 
-mixed_dot.defvjp(
-    lambda a, b: (mixed_dot(a, b), (a, b)),
-    lambda ab, grad: (matmul_bfloat16(grad, ab[1], (1, 1)), matmul_bfloat16(ab[0], grad, (0, 0))),
-)
+def forward(x: jax.Array, weights: jax.Array) -> tuple:
+    saved = x.astype(jnp.bfloat16), weights.astype(jnp.bfloat16)  # half the memory of float32
+    return matmul_bfloat16(*saved), saved
+
+
+def backward(saved: tuple, grad: jax.Array) -> tuple:
+    def gradient_of(array: jax.Array, a: jax.Array, b: jax.Array, axes: tuple) -> jax.Array:
+        sharding = jax.typeof(grad).sharding.update(spec=jax.typeof(array).sharding.spec)
+        return jnp.tensordot(a, b, axes, preferred_element_type=jnp.float32, out_sharding=sharding)
+
+    (x, weights), grad = saved, grad.astype(jnp.bfloat16)
+    leading = tuple(range(x.ndim - 1))
+    return gradient_of(x, grad, weights, (-1, 1)), gradient_of(weights, x, grad, (leading, leading))
+
+
+dot_with_casts.defvjp(forward, backward)
 
 optimizer = optax.sgd(0.1, momentum=0.9)
 float32_step = make_step(matmul, optimizer)
@@ -107,7 +126,9 @@ def variants() -> Variants:
     def training(step: Callable) -> Variant:
         args = jax.device_put(([a, b], optimizer.init([a, b]), *batch))
         # After one step, the momentum is the gradient.
-        return Variant(step, *args, output=lambda out: out[1], reference=exact_gradients)
+        return Variant(
+            step, *args, donates=True, output=lambda out: out[1], reference=exact_gradients
+        )
 
     return {
         "float32": product(matmul, jnp.float32),
@@ -125,7 +146,9 @@ def variants() -> Variants:
 
 
 # CPUs with AMX or float16 arithmetic take other code paths, which have not been measured.
-cpu = partial(When, backend="cpu", cpu_has=("avx512_bf16",), cpu_lacks=("amx_bf16", "avx512_fp16"))
+cpu = partial(
+    When, backend="cpu", threads=1, cpu_has=("avx512_bf16",), cpu_lacks=("amx_bf16", "avx512_fp16")
+)
 OLD, NEW = cpu(jax="<0.11"), cpu(jax=">=0.11")
 # There the baseline is already TF32, whose peak is half of bfloat16's on NVIDIA's data sheets.
 ON_GPU = at_least(1.2, when=When(backend="gpu", capability=">=8.0"))

@@ -1,117 +1,121 @@
 """Make unflattening assign, and nothing else."""
 
 # --8<-- [start:code]
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 
-DAYS = 365
+
+def checked(weights: Any, bias: Any) -> tuple[jax.Array, jax.Array]:
+    """What many constructors do: convert the arguments, and check their shapes."""
+    weights, bias = jnp.asarray(weights), jnp.asarray(bias)
+    if bias.shape != weights.shape[1:]:
+        raise ValueError(f"a bias of shape {bias.shape} does not fit weights of {weights.shape}")
+    return weights, bias
 
 
-def factorize(length_scale: float) -> np.ndarray:
-    """The Cholesky factor of a Gaussian process's covariance over the days of a year."""
-    days = np.arange(DAYS)
-    covariance = np.exp(-np.abs(days[:, None] - days) / length_scale)
-    return np.linalg.cholesky(covariance).astype(np.float32)
-
-
-# Slow: every unflattening factorizes the covariance again.
+# Slow: every unflattening runs the constructor. It also fails on None, or on a ShapeDtypeStruct.
 @jax.tree_util.register_pytree_node_class
-class Prior:
-    """Written as many libraries write a distribution: unflattening calls __init__."""
-
-    def __init__(self, length_scale: float) -> None:
-        self.length_scale = length_scale
-        if isinstance(length_scale, int | float):  # pytree functions also pass stand-ins
-            self.factor = factorize(length_scale)
+class Dense:
+    def __init__(self, weights: Any, bias: Any) -> None:
+        self.weights, self.bias = checked(weights, bias)
 
     def tree_flatten(self) -> tuple:
-        return (self.length_scale,), None
+        return (self.weights, self.bias), None
 
     @classmethod
-    def tree_unflatten(cls, _: None, leaves: tuple) -> "Prior":
+    def tree_unflatten(cls, _: None, leaves: tuple) -> "Dense":
         return cls(*leaves)
 
 
-# Fast: __init__ only assigns. The work waits until it is needed, which is while tracing.
+# Faster: the same constructor, and unflattening goes around it.
 @jax.tree_util.register_pytree_node_class
-class LazyPrior(Prior):
-    def __init__(self, length_scale: float) -> None:
-        self.length_scale = length_scale
+class AssigningDense(Dense):
+    @classmethod
+    def tree_unflatten(cls, _: None, leaves: tuple) -> "AssigningDense":
+        layer = object.__new__(cls)
+        layer.weights, layer.bias = leaves
+        return layer
 
-    @cached_property
-    def factor(self) -> np.ndarray:  # type: ignore[override]
-        return factorize(self.length_scale)
 
-
-# Or, if the result must be an array leaf: keep the work in __init__, and unflatten around it.
-@jax.tree_util.register_pytree_node_class
-class StoredPrior:
-    def __init__(self, length_scale: float) -> None:
-        self.factor = jnp.asarray(factorize(length_scale))
-
-    def tree_flatten(self) -> tuple:
-        return (self.factor,), None
+# Or: a dataclass, which JAX flattens in C++. The checks move to a function of their own.
+@jax.tree_util.register_dataclass
+@dataclass
+class DataclassDense:
+    weights: jax.Array
+    bias: jax.Array
 
     @classmethod
-    def tree_unflatten(cls, _: None, leaves: tuple) -> "StoredPrior":
-        prior = object.__new__(cls)
-        (prior.factor,) = leaves
-        return prior
+    def create(cls, weights: Any, bias: Any) -> "DataclassDense":
+        return cls(*checked(weights, bias))
 
 
-class Model(eqx.Module):
-    latent: jax.Array
-    prior: Prior | StoredPrior
+optimizer = optax.adam(1e-3, eps=1e-4)
 
 
-optimizer = optax.adam(1e-2)
+def loss_fn(layers: list, x: jax.Array) -> jax.Array:
+    for layer in layers:
+        x = x + jnp.tanh(x @ layer.weights + layer.bias)
+    return jnp.mean(x**2)
 
 
-def loss_fn(latent: jax.Array, prior: Any, days: jax.Array, sales: jax.Array) -> jax.Array:
-    day_effects = prior.factor @ latent
-    return jnp.sum((day_effects[days] - sales) ** 2) + jnp.sum(latent**2)
-
-
-@eqx.filter_jit
-def step(model: Model, opt_state: Any, days: jax.Array, sales: jax.Array) -> tuple:
-    grads = jax.grad(loss_fn)(model.latent, model.prior, days, sales)  # the prior is not trained
-    updates, opt_state = optimizer.update(grads, opt_state)
-    return Model(model.latent + updates, model.prior), opt_state
+@jax.jit(donate_argnames=("layers", "opt_state"))
+def step(layers: list, opt_state: Any, x: jax.Array) -> tuple:
+    updates, opt_state = optimizer.update(jax.grad(loss_fn)(layers, x), opt_state)
+    return optax.apply_updates(layers, updates), opt_state
 
 
 # --8<-- [end:code]
 
-from jax_cookbook import Claim, Variant, Variants, at_least, calls_to, check_file, exactly
+from collections.abc import Callable
+
+from jax_cookbook import (
+    Claim,
+    Variant,
+    Variants,
+    Workload,
+    at_least,
+    calls_to,
+    check_file,
+    exactly,
+    normal_arrays,
+)
+
+STEPS = 5
 
 
-def variants() -> Variants:
-    rng = np.random.default_rng(0)
-    latent, sales = jax.device_put([rng.standard_normal(n, np.float32) for n in (DAYS, 256)])
-    days = jax.device_put(rng.integers(DAYS, size=256))
+def variants(width: int = 16) -> Variants:
+    normal = normal_arrays()
+    arrays = [(normal(width, width, scale=width**-0.5), normal(width)) for _ in range(10)]
+    x = normal(32, width)
 
-    def stepping(prior: Prior | StoredPrior) -> Variant:
-        args = (Model(latent, prior), optimizer.init(latent), days, sales)
-        return Variant(step, *args, output=lambda out: (out[0].latent, out[1]))
+    def train(layers: list, opt_state: Any) -> jax.Array:
+        for _ in range(STEPS):
+            layers, opt_state = step(layers, opt_state, x)
+        return layers[0].bias
+
+    def training(make_layer: Callable) -> Variant:
+        layers = [make_layer(*each) for each in arrays]
+        return Variant(train, layers, optimizer.init(layers), donates=True)
 
     return {
-        "working __init__": stepping(Prior(14.0)),
-        "lazy": stepping(LazyPrior(14.0)),
-        "stored": stepping(StoredPrior(14.0)),
+        "Dense": lambda: training(Dense),
+        "AssigningDense": lambda: training(AssigningDense),
+        "DataclassDense": lambda: training(DataclassDense.create),
     }
 
 
-FACTORIZATIONS = calls_to("factorizations", factorize)
+REALISTIC = Workload("10 million parameters", lambda: variants(1024))
+CHECKS = calls_to("constructor checks in five steps", checked)
 CLAIMS = [
-    Claim("working __init__", "lazy", at_least(8)),
-    Claim("working __init__", "stored", at_least(8)),
-    Claim("working __init__", "lazy", exactly(candidate=0), metric=FACTORIZATIONS),
-    Claim("working __init__", "stored", exactly(candidate=0), metric=FACTORIZATIONS),
+    Claim("Dense", "AssigningDense", workload=REALISTIC, steps=STEPS, large=True),
+    Claim("Dense", "AssigningDense", at_least(2.2), steps=STEPS),
+    Claim("Dense", "DataclassDense", at_least(2.2), steps=STEPS),
+    Claim("Dense", "AssigningDense", exactly(baseline=150, candidate=0), metric=CHECKS),
+    Claim("Dense", "DataclassDense", exactly(baseline=150, candidate=0), metric=CHECKS),
 ]
 
 

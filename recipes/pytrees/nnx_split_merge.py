@@ -26,22 +26,22 @@ def step(model: Network, optimizer: nnx.Optimizer, x: jax.Array, y: jax.Array) -
 
 
 # Slow: every call walks the model and the optimizer in Python, on the way in and on the way out.
-nnx_step = nnx.jit(step)
+nnx_step = nnx.jit(step, donate_argnums=(0, 1))
 
 
 # Faster: bind them once. Call the result with (x, y), and it updates both in place.
 def bind(model: Network, optimizer: nnx.Optimizer) -> Callable:
-    return nnx.jit_partial(step, model, optimizer, graph=False)
+    return nnx.jit_partial(step, model, optimizer, graph=False, donate_argnums=(0, 1))
 
 
-# Fastest: split once, and pass jit a flat list of arrays. The objects are stale until write_back.
+# Fastest: split once, and pass jit a flat list of arrays. Do not use the objects until write_back.
 def split_once(
     step: Callable, model: Network, optimizer: nnx.Optimizer
 ) -> tuple[Callable, list, Callable]:
     graphdef, state = nnx.split((model, optimizer))
     leaves, structure = jax.tree.flatten(state)
 
-    @jax.jit
+    @jax.jit(donate_argnames="leaves")
     def step_on_leaves(leaves: list, x: jax.Array, y: jax.Array) -> tuple:
         model, optimizer = nnx.merge(graphdef, jax.tree.unflatten(structure, leaves))
         loss = step(model, optimizer, x, y)
@@ -71,33 +71,46 @@ from functools import partial
 
 import numpy as np
 
-from jax_cookbook import PYTHON_CALLS, Claim, Variant, Variants, at_least, check_file
+from jax_cookbook import PYTHON_CALLS, Claim, Variant, Variants, Workload, at_least, check_file
 
 
-def variants() -> Variants:
-    data = np.random.default_rng(0).standard_normal((50, 2, 16, 32), np.float32)
+def variants(width: int = 32, depth: int = 6, steps: int = 50) -> Variants:
+    data = np.random.default_rng(0).standard_normal((steps, 2, 16, width), np.float32)
     batches = jax.device_put([(x, y) for x, y in data])
-    network = Network(32, 6, nnx.Rngs(0))
-    objects = (network, nnx.Optimizer(network, optax.adam(1e-3), wrt=nnx.Param))
+
+    def objects() -> tuple[Network, nnx.Optimizer]:
+        network = Network(width, depth, nnx.Rngs(0))
+        return network, nnx.Optimizer(network, optax.adam(1e-3), wrt=nnx.Param)
 
     def loop(bound: Callable) -> Variant:
         return Variant(lambda: [bound(x, y) for x, y in batches])
 
+    def epochs() -> Variant:
+        step_on_leaves, leaves, write_back = split_once(step, *objects())
+
+        def epoch() -> list:
+            leaves[:], losses = run_epoch(step_on_leaves, leaves, write_back, batches)
+            return losses
+
+        return Variant(epoch)
+
     return {
-        "nnx.jit": loop(partial(nnx_step, *nnx.clone(objects))),
-        "cached_partial": loop(nnx.cached_partial(nnx_step, *nnx.clone(objects))),
-        "jit_partial": loop(bind(*nnx.clone(objects))),
-        "split once": Variant(
-            run_epoch, *split_once(step, *nnx.clone(objects)), batches, output=lambda out: out[1]
-        ),
+        "nnx.jit": lambda: loop(partial(nnx_step, *objects())),
+        "cached_partial": lambda: loop(nnx.cached_partial(nnx_step, *objects())),
+        "jit_partial": lambda: loop(bind(*objects())),
+        "split once": epochs,
     }
 
 
+REALISTIC = Workload("10 million parameters", lambda: variants(640, 24, steps=8))
+Realistic = partial(Claim, workload=REALISTIC, steps=8, tolerance=1e-3, large=True)
 # The floors follow the gains on JAX 0.10, which are smaller than on 0.12.
 CLAIMS = [
-    Claim("nnx.jit", "split once", at_least(3.5)),
-    Claim("nnx.jit", "jit_partial", at_least(2.5)),
-    Claim("nnx.jit", "cached_partial"),
+    Realistic("nnx.jit", "split once"),
+    Realistic("nnx.jit", "jit_partial"),
+    Claim("nnx.jit", "split once", at_least(3.5), steps=50),
+    Claim("nnx.jit", "jit_partial", at_least(2.5), steps=50),
+    Claim("nnx.jit", "cached_partial", steps=50),
     Claim("nnx.jit", "split once", at_least(20), metric=PYTHON_CALLS),
 ]
 

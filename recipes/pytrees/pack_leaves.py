@@ -8,11 +8,11 @@ import jax
 import optax
 from jax.flatten_util import ravel_pytree
 
-optimizer = optax.adam(1e-2)
+optimizer = optax.adam(1e-2, eps=1e-4)
 
 
 # Slow on a tree of many leaves, and fast on one array. The code is the same.
-@jax.jit
+@jax.jit(donate_argnames=("params", "opt_state"))
 def update(params: Any, opt_state: Any, grads: Any) -> tuple:
     updates, opt_state = optimizer.update(grads, opt_state)
     return optax.apply_updates(params, updates), opt_state
@@ -20,11 +20,13 @@ def update(params: Any, opt_state: Any, grads: Any) -> tuple:
 
 def pack(tree: Any) -> tuple[jax.Array, Callable]:
     """Once, before training: one vector, and the function that turns it back into the tree."""
+    if len(dtypes := {str(leaf.dtype) for leaf in jax.tree.leaves(tree)}) > 1:
+        raise TypeError(f"one vector has one dtype, and the tree has {sorted(dtypes)}")
     return ravel_pytree(tree)
 
 
 def make_step(loss_fn: Callable, unpack: Callable = lambda params: params) -> Callable:
-    @jax.jit
+    @jax.jit(donate_argnames=("params", "opt_state"))
     def step(params: Any, opt_state: Any, batch: Any) -> tuple:
         grads = jax.grad(lambda params: loss_fn(unpack(params), batch))(params)
         return update(params, opt_state, grads)
@@ -34,6 +36,8 @@ def make_step(loss_fn: Callable, unpack: Callable = lambda params: params) -> Ca
 
 # --8<-- [end:code]
 
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -42,44 +46,57 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    Workload,
     at_least,
     check_file,
     hlo_count,
+    no_better_than,
     normal_arrays,
 )
 
 
-def loss_fn(params: dict, batch: jax.Array) -> jax.Array:
+def sensor_loss(params: dict, batch: jax.Array) -> jax.Array:
     """An embedding-like model: every leaf is used, by one cheap operation."""
     return jnp.mean(jnp.tanh(batch @ jnp.stack(list(params.values()))) ** 2)
 
 
-def variants() -> Variants:
+def mlp_loss(params: dict, batch: jax.Array) -> jax.Array:
+    for weights in params.values():
+        batch = batch + jnp.tanh(batch @ weights)
+    return jnp.mean(batch**2)
+
+
+def variants(count: int = 400, shape: tuple = (16,), loss_fn: Callable = sensor_loss) -> Variants:
     normal = normal_arrays()
-    params, grads = ({f"{i:03}": normal(16) for i in range(400)} for _ in range(2))
-    (flat, unpack), flat_grads, batch = pack(params), pack(grads)[0], normal(32, 400, scale=0.05)
+    params, grads = (
+        {f"{i:03}": normal(*shape, scale=shape[0] ** -0.5) for i in range(count)} for _ in range(2)
+    )
+    (flat, unpack), flat_grads = pack(params), pack(grads)[0]
+    batch = normal(32, shape[0] if loss_fn is mlp_loss else count, scale=0.05)
 
-    def start(params: Any) -> tuple:
-        return params, optimizer.init(params)
+    def stepping(step: Callable, params: Any, last: Any) -> Variant:
+        def joined(result: tuple) -> np.ndarray:
+            return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(result[0])])
 
-    def joined(result: tuple) -> np.ndarray:
-        return np.concatenate(jax.tree.leaves(result[0]))
+        return Variant(step, params, optimizer.init(params), last, donates=True, output=joined)
 
     return {
-        "leaves": Variant(update, *start(params), grads, output=joined),
-        "packed": Variant(update, *start(flat), flat_grads, output=joined),
-        "whole step, leaves": Variant(make_step(loss_fn), *start(params), batch, output=joined),
-        "whole step, packed": Variant(
-            make_step(loss_fn, unpack), *start(flat), batch, output=joined
-        ),
+        "leaves": lambda: stepping(update, params, grads),
+        "packed": lambda: stepping(update, flat, flat_grads),
+        "whole step, leaves": lambda: stepping(make_step(loss_fn), params, batch),
+        "whole step, packed": lambda: stepping(make_step(loss_fn, unpack), flat, batch),
     }
 
 
+MANY = Workload("400 arrays of 16 numbers", variants)
+FEW = Workload("10 million parameters in 10 arrays", lambda: variants(10, (1024, 1024), mlp_loss))
+WholeStep = partial(Claim, "whole step, leaves", "whole step, packed", tolerance=1e-3)
 CLAIMS = [
-    Claim("leaves", "packed", at_least(40)),
-    Claim("leaves", "packed", metric=COMPILE_TIME, large=True),
-    Claim("whole step, leaves", "whole step, packed", large=True),
-    Claim("leaves", "packed", at_least(50), metric=hlo_count("fused kernels", "fusion")),
+    WholeStep(no_better_than(1.25), workload=FEW, large=True),
+    WholeStep(at_least(4), workload=MANY),
+    Claim("leaves", "packed", at_least(40), large=True),
+    WholeStep(metric=COMPILE_TIME, workload=MANY, large=True),
+    WholeStep(at_least(1.15), metric=hlo_count("fused kernels", "fusion"), workload=MANY),
 ]
 
 

@@ -5,104 +5,100 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
-import numpy as np
 import optax
 
-DAYS = 365
+
+# Slow: a tuple is a pytree, so each name in it is a leaf that every call sorts and puts back.
+class Classifier(eqx.Module):
+    layers: list[jax.Array]
+    class_names: tuple[str, ...]
 
 
-def factorize(length_scale: float) -> np.ndarray:
-    """The Cholesky factor of a Gaussian process's covariance over the days of a year."""
-    days = np.arange(DAYS)
-    covariance = np.exp(-np.abs(days[:, None] - days) / length_scale)
-    return np.linalg.cholesky(covariance).astype(np.float32)
+# Fast: the names travel in the tree's structure, as one object.
+class ClassifierWithStaticNames(eqx.Module):
+    layers: list[jax.Array]
+    class_names: tuple[str, ...] = eqx.field(static=True)
 
 
-@jax.tree_util.register_pytree_node_class
-class Prior:
-    """Written as many libraries write a distribution: unflattening calls __init__."""
-
-    def __init__(self, length_scale: float) -> None:
-        self.length_scale = length_scale
-        if isinstance(length_scale, int | float):  # pytree functions also pass stand-ins
-            self.factor = factorize(length_scale)
-
-    def tree_flatten(self) -> tuple:
-        return (self.length_scale,), None
-
-    @classmethod
-    def tree_unflatten(cls, _: None, leaves: tuple) -> "Prior":
-        return cls(*leaves)
+optimizer = optax.adam(1e-3, eps=1e-4)
 
 
-# Slow: the prior is part of the tree, so it is rebuilt whenever the model is.
-class Model(eqx.Module):
-    latent: jax.Array
-    prior: Prior
+def loss_fn(model: Any, x: jax.Array, labels: jax.Array) -> jax.Array:
+    for weights in model.layers[:-1]:
+        x = jax.nn.relu(x @ weights)
+    return optax.softmax_cross_entropy_with_integer_labels(x @ model.layers[-1], labels).mean()
 
 
-# Fast: the prior travels in the tree's structure, untouched.
-class ModelWithStaticPrior(eqx.Module):
-    latent: jax.Array
-    prior: Prior = eqx.field(static=True)
-
-
-optimizer = optax.adam(1e-2)
-
-
-def loss_fn(model: Any, days: jax.Array, sales: jax.Array) -> jax.Array:
-    day_effects = model.prior.factor @ model.latent
-    return jnp.sum((day_effects[days] - sales) ** 2) + jnp.sum(model.latent**2)
-
-
-@eqx.filter_jit
-def step(model: Any, opt_state: Any, days: jax.Array, sales: jax.Array) -> tuple:
-    updates, opt_state = optimizer.update(eqx.filter_grad(loss_fn)(model, days, sales), opt_state)
+@eqx.filter_jit(donate="all-except-first")
+def step(batch: tuple, model: Any, opt_state: Any) -> tuple:
+    updates, opt_state = optimizer.update(eqx.filter_grad(loss_fn)(model, *batch), opt_state)
     return eqx.apply_updates(model, updates), opt_state
 
 
 # --8<-- [end:code]
 
+from itertools import pairwise
+
+import numpy as np
+
 from jax_cookbook import (
     COMPILATIONS,
+    PYTHON_CALLS,
     Claim,
+    Sweep,
     Variant,
     Variants,
+    Workload,
     at_least,
-    calls_to,
     check_file,
     exactly,
+    normal_arrays,
 )
 
 
-def variants() -> Variants:
-    rng = np.random.default_rng(0)
-    latent, sales = jax.device_put([rng.standard_normal(n, np.float32) for n in (DAYS, 256)])
-    days = jax.device_put(rng.integers(DAYS, size=256))
+def variants(classes: int = 1000, widths: tuple[int, ...] = (16,)) -> Variants:
+    normal = normal_arrays()
+    layers = [normal(i, o, scale=i**-0.5) for i, o in pairwise((*widths, classes))]
+    batch = (normal(32, widths[0]), jax.device_put(np.arange(32, dtype=np.int32) % classes))
 
-    def stepping(model: Any) -> Variant:
-        opt_state = optimizer.init(eqx.filter(model, eqx.is_array))
-        return Variant(step, model, opt_state, days, sales, output=lambda out: out[0].latent)
+    def start(kind: type, prefix: str = "class") -> tuple:
+        model = kind(layers, tuple(f"{prefix} {number}" for number in range(classes)))
+        return jax.tree.map(
+            lambda leaf: leaf.copy() if eqx.is_array(leaf) else leaf,
+            (model, optimizer.init(eqx.filter(model, eqx.is_array))),
+        )
 
-    def with_priors(priors: list) -> Variant:
-        calls = [stepping(ModelWithStaticPrior(latent, prior)).args for prior in priors]
-        return Variant(lambda: [step(*args)[0].latent for args in calls])
+    def stepping(*states: tuple) -> Variant:
+        def run(*states: tuple) -> list:
+            return [step(batch, *state)[0].layers[0] for state in states]
+
+        return Variant(run, *states, donates=True)
 
     return {
-        "ordinary field": stepping(Model(latent, Prior(14.0))),
-        "static field": stepping(ModelWithStaticPrior(latent, Prior(14.0))),
-        "three equal priors": with_priors([Prior(14.0) for _ in range(3)]),
-        "one prior": with_priors([Prior(14.0)] * 3),
+        "ordinary field": lambda: stepping(start(Classifier)),
+        "static field": lambda: stepping(start(ClassifierWithStaticNames)),
+        "three different tuples": lambda: stepping(
+            *(start(ClassifierWithStaticNames, p) for p in "abc")
+        ),
+        "three equal tuples": lambda: stepping(
+            *(start(ClassifierWithStaticNames, p) for p in "aaa")
+        ),
     }
 
 
-FACTORIZATIONS = calls_to("factorizations", factorize)
+REALISTIC = Workload("10 million parameters", lambda: variants(1000, (1024,) * 10))
 CLAIMS = [
-    Claim("ordinary field", "static field", at_least(8)),
-    Claim("ordinary field", "static field", exactly(candidate=0), metric=FACTORIZATIONS),
-    Claim("three equal priors", "one prior", exactly(baseline=3, candidate=1), metric=COMPILATIONS),
+    Claim("ordinary field", "static field", workload=REALISTIC, large=True),
+    Claim("ordinary field", "static field", at_least(2.5)),
+    Claim("ordinary field", "static field", at_least(20), metric=PYTHON_CALLS),
+    Claim(
+        "three different tuples",
+        "three equal tuples",
+        exactly(baseline=3, candidate=1),
+        metric=COMPILATIONS,
+    ),
 ]
+SWEEPS = [Sweep("class names", (10, 100, 1000, 10_000), variants, "ordinary field", "static field")]
 
 
 if __name__ == "__main__":

@@ -7,15 +7,21 @@ import numpy as np
 
 
 @jax.jit
-def embed(table: jax.Array, tokens: jax.Array, length: int) -> jax.Array:
-    """The mean embedding of tokens[:length]. The rest is padding, which the mask leaves out."""
-    is_real = jnp.arange(len(tokens)) < length
-    return jnp.sum(table[tokens], axis=0, where=is_real[:, None]) / length
+def embed(params: dict, tokens: jax.Array, length: int) -> jax.Array:
+    """The mean unit vector of tokens[:length], or zeros for an empty text. The rest is padding."""
+    is_real = (jnp.arange(len(tokens)) < length)[:, None]
+    x = params["table"][tokens]
+    for weights in params["layers"]:
+        x = x + jax.nn.gelu(x @ weights)
+    # Mask twice. Before the norm, or a padding row of zeros makes the gradient NaN. And in the sum.
+    x = jnp.where(is_real, x, 1)
+    x = x / jnp.linalg.norm(x, axis=1, keepdims=True)
+    return jnp.sum(x, axis=0, where=is_real) / jnp.maximum(length, 1)
 
 
 # Slow: every new length is a new compilation.
-def embed_as_they_come(table: jax.Array, texts: list[np.ndarray]) -> list[jax.Array]:
-    return [embed(table, tokens, len(tokens)) for tokens in texts]
+def embed_as_they_come(params: dict, texts: list[np.ndarray]) -> list[jax.Array]:
+    return [embed(params, tokens, len(tokens)) for tokens in texts]
 
 
 # Fast: lengths round up to a power of two, so a few programs serve them all.
@@ -26,8 +32,8 @@ def pad_to_bucket(tokens: np.ndarray, smallest: int = 64) -> np.ndarray:
     return padded
 
 
-def embed_in_buckets(table: jax.Array, texts: list[np.ndarray]) -> list[jax.Array]:
-    return [embed(table, pad_to_bucket(tokens), len(tokens)) for tokens in texts]
+def embed_in_buckets(params: dict, texts: list[np.ndarray]) -> list[jax.Array]:
+    return [embed(params, pad_to_bucket(tokens), len(tokens)) for tokens in texts]
 
 
 # --8<-- [end:code]
@@ -39,6 +45,7 @@ from jax_cookbook import (
     Sweep,
     Variant,
     Variants,
+    Workload,
     at_least,
     check_file,
     exactly,
@@ -46,28 +53,34 @@ from jax_cookbook import (
 )
 
 
-def variants(count: int = 60) -> Variants:
-    rng = np.random.default_rng(0)
-    table = jax.device_put(rng.standard_normal((8000, 256), np.float32))
+def variants(count: int = 60, width: int = 256, depth: int = 0) -> Variants:
+    rng, normal = np.random.default_rng(0), normal_arrays()
+    layers = [normal(width, width, scale=width**-0.5) for _ in range(depth)]
+    params = {"table": normal(8000, width), "layers": layers}
     lengths = rng.choice(np.arange(10, 257), count, replace=False)
     texts = [rng.integers(8000, size=length, dtype=np.int32) for length in lengths]
     return {
-        "as they come": Variant(embed_as_they_come, table, texts),
-        "buckets": Variant(embed_in_buckets, table, texts),
+        "as they come": Variant(embed_as_they_come, params, texts),
+        "buckets": Variant(embed_in_buckets, params, texts),
     }
 
 
 def over_long_texts(passes: int) -> Variants:
     """Six lengths just above a bucket's edge, where padding wastes the most."""
-    table = normal_arrays()(8000, 256)
+    params = {"table": normal_arrays()(8000, 256), "layers": []}
     texts = [np.arange(length, dtype=np.int32) for length in range(4200, 4800, 100)] * passes
     return {
-        "as they come": Variant(embed_as_they_come, table, texts),
-        "buckets": Variant(embed_in_buckets, table, texts),
+        "as they come": Variant(embed_as_they_come, params, texts),
+        "buckets": Variant(embed_in_buckets, params, texts),
     }
 
 
+REALISTIC = Workload("10 million parameters and 20 lengths", lambda: variants(20, 768, 7))
 CLAIMS = [
+    Claim(
+        "as they come", "buckets", at_least(2.2), metric=COLD_TIME, workload=REALISTIC, large=True
+    ),
+    Claim("as they come", "buckets", workload=REALISTIC, large=True),
     Claim("as they come", "buckets", at_least(6), metric=COLD_TIME),
     Claim("as they come", "buckets"),
     Claim("as they come", "buckets", exactly(baseline=60, candidate=3), metric=COMPILATIONS),

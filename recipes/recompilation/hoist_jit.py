@@ -6,66 +6,77 @@ from functools import partial
 import jax
 
 
-def sample_token(key: jax.Array, logits: jax.Array, temperature: float) -> jax.Array:
-    return jax.random.categorical(key, logits / temperature)
+def sample_token(key: jax.Array, layers: list, x: jax.Array, temperature: float) -> jax.Array:
+    for weights in layers[:-1]:
+        x = jax.nn.gelu(x @ weights)
+    return jax.random.categorical(key, x @ layers[-1] / temperature)
 
 
 # Slow: each call makes a new function object, which jit has never seen.
-def sample_with_fresh_lambda(key: jax.Array, logits: jax.Array, temperature: float) -> jax.Array:
-    return jax.jit(lambda key, logits: sample_token(key, logits, temperature))(key, logits)
+def with_fresh_lambda(key: jax.Array, layers: list, x: jax.Array, temperature: float) -> jax.Array:
+    return jax.jit(lambda key, layers, x: sample_token(key, layers, x, temperature))(key, layers, x)
 
 
-def sample_with_fresh_partial(key: jax.Array, logits: jax.Array, temperature: float) -> jax.Array:
-    return jax.jit(partial(sample_token, temperature=temperature))(key, logits)
+def with_fresh_partial(key: jax.Array, layers: list, x: jax.Array, temperature: float) -> jax.Array:
+    return jax.jit(partial(sample_token, temperature=temperature))(key, layers, x)
 
 
-def sample_with_fresh_closure(key: jax.Array, logits: jax.Array, temperature: float) -> jax.Array:
+def with_fresh_closure(key: jax.Array, layers: list, x: jax.Array, temperature: float) -> jax.Array:
     @jax.jit
-    def sample(key: jax.Array, logits: jax.Array) -> jax.Array:
-        return sample_token(key, logits, temperature)
+    def sample(key: jax.Array, layers: list, x: jax.Array) -> jax.Array:
+        return sample_token(key, layers, x, temperature)
 
-    return sample(key, logits)
+    return sample(key, layers, x)
 
 
 # Fast: one jitted function, which takes what varies as an argument.
 sample_hoisted = jax.jit(sample_token)
+
+
 # --8<-- [end:code]
 
 from collections.abc import Callable
+from itertools import pairwise
 
-import numpy as np
+from jax_cookbook import (
+    COMPILATIONS,
+    Claim,
+    Variant,
+    Variants,
+    Workload,
+    at_least,
+    check_file,
+    exactly,
+    normal_arrays,
+)
 
-from jax_cookbook import COMPILATIONS, Claim, Variant, Variants, at_least, check_file, exactly
 
-
-def variants() -> Variants:
-    logits = jax.device_put(np.random.default_rng(0).standard_normal(4096, np.float32))
+def variants(widths: tuple[int, ...] = (16, 4096)) -> Variants:
+    normal = normal_arrays()
+    args = ([normal(i, o, scale=i**-0.5) for i, o in pairwise(widths)], normal(widths[0]), 0.8)
     keys = [jax.random.key(seed) for seed in range(2)]
 
     def two_tokens(sample: Callable, recompiles: bool = False) -> Variant:
-        return Variant(lambda: [sample(key, logits, 0.8) for key in keys], recompiles=recompiles)
+        return Variant(lambda: [sample(key, *args) for key in keys], recompiles=recompiles)
 
     return {
-        "fresh lambda": two_tokens(sample_with_fresh_lambda, recompiles=True),
-        "fresh partial": two_tokens(sample_with_fresh_partial, recompiles=True),
-        "fresh closure": two_tokens(sample_with_fresh_closure, recompiles=True),
+        "fresh lambda": two_tokens(with_fresh_lambda, recompiles=True),
+        "fresh partial": two_tokens(with_fresh_partial, recompiles=True),
+        "fresh closure": two_tokens(with_fresh_closure, recompiles=True),
         "jitted again": two_tokens(lambda *args: jax.jit(sample_token)(*args)),
         "hoisted": two_tokens(sample_hoisted),
     }
 
 
+REALISTIC = Workload("10 million parameters", lambda: variants((1024,) * 7 + (4096,)))
+TWO_TO_ONE = exactly(baseline=2, candidate=1)
 CLAIMS = [
-    Claim("fresh lambda", "hoisted", at_least(250)),
-    Claim("jitted again", "hoisted"),
-    Claim("fresh lambda", "hoisted", exactly(baseline=2, candidate=1), metric=COMPILATIONS),
-    Claim(
-        "fresh partial",
-        "hoisted",
-        exactly(baseline=2, candidate=1),
-        metric=COMPILATIONS,
-        myth="fresh-partial",
-    ),
-    Claim("fresh closure", "hoisted", exactly(baseline=2, candidate=1), metric=COMPILATIONS),
+    Claim("fresh lambda", "hoisted", at_least(20), workload=REALISTIC, steps=2, large=True),
+    Claim("fresh lambda", "hoisted", at_least(250), steps=2),
+    Claim("jitted again", "hoisted", steps=2),
+    Claim("fresh lambda", "hoisted", TWO_TO_ONE, metric=COMPILATIONS),
+    Claim("fresh partial", "hoisted", TWO_TO_ONE, metric=COMPILATIONS, myth="fresh-partial"),
+    Claim("fresh closure", "hoisted", TWO_TO_ONE, metric=COMPILATIONS),
     Claim("jitted again", "hoisted", exactly(baseline=1, candidate=1), metric=COMPILATIONS),
 ]
 

@@ -49,6 +49,7 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    Workload,
     at_least,
     check_file,
     exactly,
@@ -56,9 +57,10 @@ from jax_cookbook import (
 )
 
 
-def variants() -> Variants:
+def variants(width: int = 64) -> Variants:
     normal, device = normal_arrays(), jax.devices()[0]
-    weights, batch = np.asarray(normal(64, 64, scale=0.1)), jax.device_put(normal(32, 64), device)
+    weights = np.asarray(normal(width, width, scale=0.8 * width**-0.5))
+    batch = jax.device_put(normal(32, width), device)
 
     def three_steps(make_state: Callable) -> Variant:
         state = make_state(weights, device)
@@ -73,7 +75,9 @@ def variants() -> Variants:
 
 
 ONCE = exactly(baseline=2, candidate=1)
+REALISTIC = Workload("10 million parameters", lambda: variants(3200))
 CLAIMS = [
+    Claim("weak type", "stable", metric=COLD_TIME, workload=REALISTIC, large=True),
     Claim("weak type", "stable", at_least(1.3), metric=COLD_TIME),
     Claim("weak type", "stable", ONCE, metric=COMPILATIONS),
     Claim("dtype drift", "stable", ONCE, metric=COMPILATIONS, tolerance=1e-2),

@@ -23,6 +23,8 @@ class FrozenConfig:
 
 def smooth(signal: jax.Array, strength: float, config: Any) -> jax.Array:
     """Blends each value with the mean of its window. The window's size decides a shape."""
+    if len(signal) % config.window:
+        raise ValueError(f"a window of {config.window} does not divide {len(signal)} values")
     windows = signal.reshape(-1, config.window)
     means = jnp.mean(windows, axis=1, keepdims=True)
     return (windows + strength * (means - windows)).ravel()
@@ -43,18 +45,26 @@ from jax_cookbook import (
     Claim,
     Variant,
     Variants,
+    Workload,
     at_least,
     check_file,
     exactly,
     normal_arrays,
 )
 
+PROCESS = {"reuse_memory": True}
 
-def variants() -> Variants:
-    signal = normal_arrays()(4096)
+
+def variants(length: int = 4096) -> Variants:
+    signal = normal_arrays()(length)
 
     def ten_calls(function: Callable, config: Callable) -> Variant:
-        return Variant(lambda: [function(signal, 0.9**call, config(16)) for call in range(10)])
+        def run(signal: jax.Array) -> jax.Array:
+            for call in range(10):
+                signal = function(signal, 0.1 * 0.9**call, config(16))
+            return signal
+
+        return Variant(run, signal)
 
     return {
         "static strength": ten_calls(smooth_all_static, FrozenConfig),
@@ -64,7 +74,9 @@ def variants() -> Variants:
 
 
 TEN_TO_ONE = exactly(baseline=10, candidate=1)
+REALISTIC = Workload("10 million values", lambda: variants(10_000_000))
 CLAIMS = [
+    Claim("static strength", "traced, frozen", metric=COLD_TIME, workload=REALISTIC, large=True),
     Claim("static strength", "traced, frozen", at_least(3.5), metric=COLD_TIME),
     Claim("plain config", "traced, frozen", at_least(3.5), metric=COLD_TIME, large=True),
     Claim("static strength", "traced, frozen", TEN_TO_ONE, metric=COMPILATIONS),

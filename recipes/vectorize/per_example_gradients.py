@@ -40,34 +40,44 @@ from jax_cookbook import (
     Variant,
     Variants,
     When,
+    Workload,
     at_least,
     by_backend,
     check_file,
     normal_arrays,
 )
 
+PROCESS = {"reuse_memory": True}
 
-def variants() -> Variants:
-    normal = normal_arrays()
-    rows = by_backend(128, 2048)
-    args = ([normal(64, n, scale=0.1) for n in (64, 64, 8)], normal(rows, 64), normal(rows, 8))
+
+def variants(width: int = 64, rows: int = 0) -> Variants:
+    normal, rows = normal_arrays(), rows or by_backend(128, 2048)
+    layers = [normal(width, n, scale=0.8 * width**-0.5) for n in (width, width, 8)]
+    args = (layers, normal(rows, width), normal(rows, 8))
+
+    def first_rows(grads: list) -> list:
+        return [np.asarray(grad)[:, :64] for grad in grads]
 
     def summed(grads: list) -> list:
         return [np.asarray(grad).sum(axis=0) for grad in grads]
 
     return {
-        "loop": Variant(gradients_in_a_loop, *args),
-        "Jacobian": Variant(gradients_by_jacobian, *args),
-        "vmap of grad": Variant(gradients_by_vmap, *args),
+        "loop": Variant(gradients_in_a_loop, *args, output=first_rows),
+        "Jacobian": Variant(gradients_by_jacobian, *args, output=first_rows),
+        "vmap of grad": Variant(gradients_by_vmap, *args, output=first_rows),
         "per example": Variant(gradients_by_vmap, *args, output=summed),
         "sum only": Variant(summed_gradient, *args),
     }
 
 
+REALISTIC = Workload("10 million parameters, batch size 8", lambda: variants(2240, 8))
+ONE_THREAD = When(backend="cpu", threads=1)
 CLAIMS = [
-    Claim("Jacobian", "vmap of grad", at_least(4)),
+    Claim("Jacobian", "vmap of grad", workload=REALISTIC, large=True),
+    Claim("loop", "vmap of grad", workload=REALISTIC, large=True),
+    Claim("Jacobian", "vmap of grad", at_least(4, when=ONE_THREAD)),
     Claim("loop", "vmap of grad", at_least(5)),
-    Claim("per example", "sum only", at_least(1.7, when=When(backend="cpu"))),
+    Claim("per example", "sum only", at_least(1.7, when=ONE_THREAD)),
     Claim("Jacobian", "vmap of grad", at_least(25), metric=FLOPS),
     Claim("per example", "sum only", at_least(10), metric=COMPILED_MEMORY),
 ]

@@ -60,6 +60,8 @@ from jax_cookbook import (
     normal_arrays,
 )
 
+PROCESS = {"reuse_memory": True}
+
 
 def variants(batch_size: int = 32) -> Variants:
     normal = normal_arrays()

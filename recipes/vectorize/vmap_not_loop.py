@@ -45,29 +45,25 @@ def losses_batched_by_hand(layers: list, xs: jax.Array, ys: jax.Array) -> jax.Ar
 
 from itertools import pairwise
 
-import numpy as np
-
 from jax_cookbook import (
     HLO_INSTRUCTIONS,
     PYTHON_CALLS,
     Claim,
     Variant,
     Variants,
+    Workload,
     at_least,
     check_file,
     exactly,
+    normal_arrays,
     within,
 )
 
 
-def variants() -> Variants:
-    rng = np.random.default_rng(0)
-
-    def normal(*shape: int) -> jax.Array:
-        return jax.device_put(rng.standard_normal(shape, np.float32) / 8)
-
-    layers = [(normal(i, o), normal(o)) for i, o in pairwise([32, 64, 64, 8])]
-    args = (layers, normal(256, 32), normal(256, 8))
+def variants(widths: tuple[int, ...] = (32, 64, 64, 8)) -> Variants:
+    normal = normal_arrays()
+    layers = [(normal(i, o, scale=i**-0.5), normal(o)) for i, o in pairwise(widths)]
+    args = (layers, normal(256, widths[0]), normal(256, 8))
     return {
         "loop": Variant(losses_in_a_loop, *args),
         "vmap": Variant(losses_with_vmap, *args),
@@ -77,7 +73,10 @@ def variants() -> Variants:
     }
 
 
+REALISTIC = Workload("10 million parameters", lambda: variants((1024,) * 11 + (8,)))
 CLAIMS = [
+    # A low floor, because the loop is limited by memory bandwidth, which varies widely.
+    Claim("loop", "vmap", at_least(2.5), workload=REALISTIC, large=True),
     Claim("loop", "vmap", at_least(40)),
     Claim("by hand", "vmap", within(0.25), myth="vmap-is-slower"),
     Claim("vmap of predict", "vmap", within(0.25)),

@@ -51,9 +51,10 @@ def variants() -> Variants:
     }
 
 
+ONE_THREAD = When(backend="cpu", threads=1)
 CLAIMS = [
-    Claim("vmap of cond", "map of cond", at_least(6, when=When(backend="cpu")), myth="cond-skips"),
-    Claim("vmap of while", "map of while", at_least(1.7, when=When(backend="cpu"))),
+    Claim("vmap of cond", "map of cond", at_least(6, when=ONE_THREAD), myth="cond-skips"),
+    Claim("vmap of while", "map of while", at_least(1.7, when=ONE_THREAD)),
     Claim(
         "vmap of cond",
         "map of cond",

@@ -47,7 +47,8 @@ class Skip(Exception):
 
 
 def claim(*sides, **options):
-    claimed.extend(sides[:2] * (not options.get("large")))
+    if options.get("workload") or not options.get("large"):  # at the default size, either way
+        claimed.extend(sides[:2])
 
 
 scope = copied | {name.name: MagicMock() for name in harness.names}

@@ -26,6 +26,7 @@ def no_recompiles(path, request):
 
 def pallas_row_maxima(path, request):
     queries, keys = np.random.default_rng(0).random((2, 256, 256), np.float32)
+    queries = queries[:200]  # not a multiple of the block
     found = jax.jit(runpy.run_path(str(path))["best_scores"])(queries, keys)
     np.testing.assert_allclose(found[:, 0], (queries @ keys).max(axis=1), rtol=1e-3)
 

@@ -1,10 +1,12 @@
 """What recipes state and skip on machines that are described here, and were not measured."""
 
 import runpy
+import warnings
+from types import SimpleNamespace
 
 import jax
 import pytest
-from conftest import ROOT
+from conftest import ROOT, nox_sessions
 
 from jax_cookbook import by_backend
 from jax_cookbook._spec.conditions import Host
@@ -92,3 +94,16 @@ def test_what_cannot_run_on_a_machine_is_skipped_with_the_reason(
 def test_workloads_follow_the_backend(monkeypatch, backend, size):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
     assert by_backend(1, 2) == size
+
+
+@pytest.mark.parametrize("long_paths", [True, False])
+def test_without_long_paths_windows_gets_every_library_but_flax(monkeypatch, long_paths):
+    nox_sessions()
+    with warnings.catch_warnings(action="ignore"):  # nox warns of sessions that are defined twice
+        choose = runpy.run_path(str(ROOT / "noxfile.py"))["package_with_libraries"]
+    monkeypatch.setitem(choose.__globals__, "allows_long_paths", lambda: long_paths)
+    monkeypatch.chdir(ROOT)
+    warned = []
+    names = [each.partition(">")[0] for each in choose(SimpleNamespace(warn=warned.append))]
+    assert names == ([".[recipes]"] if long_paths else [".", "equinox", "jax", "optax"])
+    assert bool(warned) != long_paths

@@ -84,3 +84,17 @@ def test_contributing_names_every_folder_and_top_level_module():
 def test_the_reference_has_every_nox_session():
     sessions = PAGES["docs/reference/commands.md"].partition("## nox sessions")[2]
     assert nox_sessions() and [name for name in nox_sessions() if f"`{name}`" not in sessions] == []
+
+
+def test_no_workflow_uses_an_action_that_needs_node_20():
+    first_on_node_24 = {
+        "checkout": 5,
+        "configure-pages": 6,
+        "deploy-pages": 5,
+        "setup-python": 6,
+        "upload-artifact": 6,
+        "upload-pages-artifact": 5,
+    }
+    text = "".join(path.read_text() for path in ROOT.glob(".github/workflows/*.yml"))
+    used = re.findall(r"uses: actions/([\w-]+)@v(\d+)", text)
+    assert used and [each for each in used if int(each[1]) < first_on_node_24[each[0]]] == []

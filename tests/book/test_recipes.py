@@ -1,5 +1,6 @@
 import ast
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,8 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 
-from jax_cookbook._spec.recipes import all_recipes
+from jax_cookbook._spec.conditions import Host
+from jax_cookbook._spec.recipes import all_recipes, select
 from jax_cookbook.site.book import Book
 from jax_cookbook.site.gate import check_pages
 
@@ -16,7 +18,7 @@ each_recipe = pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe
 
 OWN_CALLS = {
     "compilation-cache": "keep_programs_in('cache'); gradients(*inputs())",
-    "limit-cpu-threads": "hold_to_cores(1); size_thread_pools(1); work(jax.numpy.eye(2))",
+    "limit-cpu-threads": "hold_to_cores(1); work(jax.numpy.eye(2))",
     "multi-host": "jax.distributed.initialize = lambda *_, **__: 0; join('', 1, 0); train()",
     "pass-data-as-argument": "[each.function(*each.args) for each in variants().values()]",
     "tpu-padding": (
@@ -75,3 +77,85 @@ def test_page_is_titled_as_its_recipe_and_has_no_figure_typed_in(recipe):
     page = Book(ROOT).page(recipe).read_text(encoding="utf-8")
     assert re.search(r"^# (.*)", page, re.M)[1] == recipe.title
     assert not re.findall(r"\b\d[\d.,]*(?:x\b| ?[mµ]s\b| ?[MG]B\b)", page)
+
+
+OVERHEADS = [
+    "ahead-of-time",
+    "bucket-shapes",
+    "bulk-random",
+    "cheap-unflatten",
+    "compilation-cache",
+    "custom-call",
+    "flatten-once",
+    "hoist-jit",
+    "host-arrays",
+    "jit-init",
+    "jit-whole-step",
+    "metrics-without-sync",
+    "nnx-split-merge",
+    "pack-leaves",
+    "per-example-gradients",
+    "prefetch",
+    "scan-long-loops",
+    "scan-over-layers",
+    "scatter-gather",
+    "stable-types",
+    "static-arguments",
+    "static-fields",
+    "steps-per-call",
+    "vmap-not-loop",
+]
+# The slow side is a large operation, which XLA spreads over the cores, and the fast side is not.
+FALL_WITH_CORES = [
+    "avoid-float64",
+    "contraction-order",
+    "donate-buffers",
+    "fft-convolution",
+    "hessian-vector-products",
+    "jacobian-mode",
+    "solve-not-inverse",
+    "top-k",
+    "vmap-of-cond",
+]
+
+
+def claims_of(recipe_id):
+    return runpy.run_path(str(select([recipe_id])[0].path))["CLAIMS"]
+
+
+@pytest.mark.parametrize("recipe_id", OVERHEADS)
+def test_a_recipe_that_removes_an_overhead_leads_with_a_realistic_size(recipe_id):
+    assert claims_of(recipe_id)[0].workload
+
+
+@pytest.mark.parametrize("recipe_id", FALL_WITH_CORES)
+def test_a_ratio_that_falls_with_cores_has_no_floor_on_a_whole_large_machine(recipe_id):
+    host = Host("cpu", "cpu", 1, "0.12.1", 64, frozenset(), lapack="scipy-openblas")
+    timed = [claim for claim in claims_of(recipe_id) if claim.metric.is_timed]
+    assert timed[0].thread_counts(host) == [1]
+    assert not any(getattr(claim.statement_for(host), "floor", 0) for claim in timed)
+
+
+@pytest.mark.parametrize(
+    ("recipe_id", "baseline"),
+    [
+        ("ahead-of-time", "start with warm_up"),
+        ("bulk-random", "scan"),
+        ("custom-call", "native JAX"),
+        ("dlpack", "device_put"),
+        ("pack-leaves", "whole step, leaves"),
+        ("solve-not-inverse", "inverse"),
+    ],
+)
+def test_the_headline_is_against_what_a_jax_user_would_write(recipe_id, baseline):
+    assert claims_of(recipe_id)[0].baseline == baseline
+
+
+@pytest.mark.parametrize("recipe_id", ["metrics-without-sync", "prefetch", "static-fields"])
+def test_a_gain_that_depends_on_a_chosen_cost_has_a_sweep(recipe_id):
+    assert select([recipe_id])[0].has_sweeps
+
+
+def test_recipes_about_memory_are_timed_without_page_faults():
+    recipes = select(["memory", "fused-attention", "vmap-map-loop"])
+    assert [each.id for each in recipes if not each.process.reuse_memory] == []

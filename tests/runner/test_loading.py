@@ -37,7 +37,7 @@ def test_a_missing_or_old_library_skips_a_recipe_and_the_summary_gives_the_comma
         write_recipe(tmp_path / "c.py"),
     )
     assert (run.status, run.verdicts) == (0, ["skipped", "skipped", "held"])
-    assert 'pip install "flax>=0.12.8" "optax>=0.2.6" "jax==0.10.2"' in run.output
+    assert 'pip install "flax>=0.12.8" "optax>=0.2.8" "jax==0.10.2"' in run.output
 
 
 def test_a_recipe_can_require_a_newer_jax(tmp_path, check):

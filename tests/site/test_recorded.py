@@ -15,6 +15,7 @@ from jax_cookbook._spec.recipes import Recipe
 from jax_cookbook.site import matrix, recorded
 from jax_cookbook.site.book import Book
 from jax_cookbook.site.gate import site_results
+from jax_cookbook.site.pages import headlines, overview
 from jax_cookbook.site.versions import version_changes
 
 DEMO = Recipe(Path("recipes/jit/demo.py"), "Demo", "source")
@@ -115,10 +116,28 @@ def test_the_repository_has_three_jax_lines_and_the_readme_admits_what_it_lacks(
 def test_the_readmes_figures_are_those_of_the_run_that_it_names():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     results = storage.load(ROOT / re.search(r"\((runs/.*?)\)", readme)[1])
-    rows = re.findall(r"^\| \[.*/recipes/.*/(.*)\.md\) \| (.*) \| (.*) \|$", readme, re.M)
-    found = {(each.recipe, each.claim, formatting.measured(each)) for each in results.claims}
+    rows = re.findall(r"^\| \[.*/recipes/.*/(.*)\.md\) \| (.*) \| (.*) \| (.*) \|$", readme, re.M)
+    found = {
+        (each.recipe, each.claim, formatting.measured(each), formatting.saving(each) or "–")
+        for recipe in results.recipes
+        for each in headlines(results.claims_of(recipe.id))
+    }
     assert rows and set(rows) <= found
     assert f"{len(Book(ROOT).recipes)} recipes" in readme
+
+
+def test_every_timed_headline_is_from_at_least_three_processes():
+    results = site_results(Book(ROOT), "recorded")
+    shown = [claim for each in results.recipes for claim in headlines(results.claims_of(each.id))]
+    assert [each.claim for each in shown if each.is_timed and each.processes < 3] == []
+
+
+def test_the_overview_shows_a_headline_at_each_of_its_sizes_with_the_time_saved():
+    name = "run time: fast vs slow"
+    claims = [claim_result(claim=f"{name}, at {size}", size=size) for size in ("1 GB", "2 GB")]
+    page = overview(results_of(*claims, claim_result(ratio=161.0)))
+    assert page.count("saves 90 ms per call") == 2
+    assert "at 2 GB" in page and "161" not in page
 
 
 def test_the_repository_can_be_built_from_its_recorded_runs():

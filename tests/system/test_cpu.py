@@ -60,3 +60,12 @@ def test_a_mac_counts_its_performance_cores(tmp_path, monkeypatch):
     monkeypatch.setattr(cpu, "allowed_cpus", lambda: list(range(10)))
     monkeypatch.setattr(cpu, "_sysctl", {"hw.perflevel0.physicalcpu": "4"}.get)
     assert cpu.usable_cores(tmp_path) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "suffix"), [("AMD EPYC", " family 25 model 1"), ("AMD EPYC 7R13", "")]
+)
+def test_a_cpu_name_without_a_number_gets_its_generation(monkeypatch, name, suffix):
+    monkeypatch.setattr(cpu, "_sysctl", lambda _: "")
+    monkeypatch.setattr(cpu, "_cpuinfo", {"model name": name, "cpu family": "25", "model": "1"}.get)
+    assert cpu.cpu_model() == name + suffix

@@ -5,7 +5,7 @@ from functools import cache
 
 from jax_cookbook._measure.outputs import check_meaningful, check_outputs, relative_error
 from jax_cookbook._runner.benchmark import Benchmark, fail_users_of
-from jax_cookbook._runner.protocol import GetOutputs, Inspect, Inspection, Outputs
+from jax_cookbook._runner.protocol import GetOutputs, GetOutputShapes, Inspect, Outputs
 from jax_cookbook._runner.recipe_workers import RecipeWorkers, VariantFailure
 from jax_cookbook.errors import OutputMismatch
 
@@ -29,7 +29,6 @@ def _compare_all(
 ) -> list[Benchmark]:
     """Calls each variant at most once. Returns the benchmarks whose two sides differ."""
     outputs = cache(lambda name: workers.ask_variant(name, GetOutputs(name, precise)))
-    inspect = cache(lambda name: workers.ask_variant(name, Inspect(name)))
     are_run = {
         name
         for each in benchmarks
@@ -41,7 +40,7 @@ def _compare_all(
         try:
             if benchmark.failure is None:
                 needs_running = are_run.issuperset(benchmark.claim.variants)
-                if needs_running or _can_run(benchmark, inspect):
+                if needs_running or _can_run(workers, benchmark):
                     _compare(benchmark, outputs)
         except OutputMismatch as mismatch:
             benchmark.failure = ("error", f"the outputs differ: {mismatch}")
@@ -51,24 +50,20 @@ def _compare_all(
     return differing
 
 
-def _can_run(benchmark: Benchmark, inspect: Callable[[str], Inspection]) -> bool:
+def _can_run(workers: RecipeWorkers, benchmark: Benchmark) -> bool:
     """Tests whether a claim that only compiles has outputs to compare, and can compute them.
 
     If it cannot, only their shapes are compared.
     """
-    found = {name: inspect(name) for name in benchmark.claim.variants}
-    if len(found) == 1 and not found[benchmark.claim.candidate].has_reference:
-        return False
-    for name, inspection in found.items():
-        if inspection.obstacle:
-            benchmark.note = (
-                f"only the outputs' shapes were compared: '{name}' {inspection.obstacle}"
-            )
-            check_outputs(
-                found[benchmark.claim.variants[0]].shapes,
-                found[benchmark.claim.candidate].shapes,
-                0,
-            )
+    names = benchmark.claim.variants
+    for name in names:
+        obstacle, has_reference = workers.ask_variant(name, Inspect(name))
+        if len(names) == 1 and not has_reference:
+            return False
+        if obstacle:
+            benchmark.note = f"only the outputs' shapes were compared: '{name}' {obstacle}"
+            shapes = [workers.ask_variant(each, GetOutputShapes(each)) for each in names]
+            check_outputs(shapes[0], shapes[-1], tolerance=0)
             return False
     return True
 

@@ -21,7 +21,7 @@ from jax_cookbook._runner.recipe_check import check_recipe
 from jax_cookbook._runner.scheduler import Job, default_jobs, run_jobs
 from jax_cookbook._runner.terminal import reporter_for_output
 from jax_cookbook._spec.process_config import TIMEOUT
-from jax_cookbook._spec.recipes import Recipe, book_directory
+from jax_cookbook._spec.recipes import Recipe, is_in_book
 from jax_cookbook._system.accelerators import find_accelerator, unused_warning
 from jax_cookbook._text import plural
 from jax_cookbook.errors import UsageError
@@ -160,13 +160,9 @@ def _jobs_at_once(
         return 1
     if options.jobs:
         return options.jobs
-    if not all(map(_is_in_book, recipes)):
+    if not all(is_in_book(recipe.path) for recipe in recipes):
         return 1  # a user's own recipe may need all the memory
     return min(default_jobs(), _JOBS_WHEN_RESUMABLE) if options.resume else default_jobs()
-
-
-def _is_in_book(recipe: Recipe) -> bool:
-    return recipe.path.parent.parent == book_directory()
 
 
 def _entry(recipe: Recipe) -> RecipeResult:
@@ -185,7 +181,7 @@ def _rerun_command(recipe: Recipe, mode: Mode) -> str:
     """Returns the shell command that checks this recipe alone."""
     path = recipe.path
     target = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-    words = [recipe.id if _is_in_book(recipe) else str(target)]
+    words = [recipe.id if is_in_book(path) else str(target)]
     if mode == "large":
         words.append("--large")
     # nox sets this, because its users have no jax-cookbook on their PATH.

@@ -40,12 +40,10 @@ class Inspection(NamedTuple):
 
     Attributes:
         obstacle: Why it cannot run here, or "" if it can.
-        shapes: The shapes of its output.
         has_reference: Whether its output is to be checked against a reference.
     """
 
     obstacle: str
-    shapes: "Leaves"
     has_reference: bool
 
 
@@ -95,6 +93,13 @@ class SelectWorkload(Request[None]):
 @dataclass(frozen=True)
 class Inspect(Request[Inspection]):
     """Compiles a variant, and does not run it."""
+
+    variant: str
+
+
+@dataclass(frozen=True)
+class GetOutputShapes(Request["Leaves"]):
+    """Returns the shape of each array that a variant would return."""
 
     variant: str
 

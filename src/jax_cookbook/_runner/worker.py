@@ -59,6 +59,8 @@ class RequestHandler:
                 self._select(self._workloads()[size].variants)
             case protocol.Inspect(variant):
                 return self.inspect(variant)
+            case protocol.GetOutputShapes(variant):
+                return self.output_shapes(variant)
             case protocol.GetOutputs(variant, precise):
                 return self.outputs(variant, precise)
             case protocol.WarmUp(variant, metric):
@@ -136,13 +138,15 @@ class RequestHandler:
         ]
 
     def inspect(self, name: str) -> protocol.Inspection:
-        from jax_cookbook._measure.probes import obstacle_to_running, output_shapes
+        from jax_cookbook._measure.probes import obstacle_to_running
 
         variant = self._variant(name)
-        has_reference = variant.reference is not None
-        return protocol.Inspection(
-            obstacle_to_running(variant), output_shapes(variant), has_reference
-        )
+        return protocol.Inspection(obstacle_to_running(variant), variant.reference is not None)
+
+    def output_shapes(self, name: str) -> object:
+        from jax_cookbook._measure.probes import output_shapes
+
+        return output_shapes(self._variant(name))
 
     def outputs(self, name: str, precise: bool) -> protocol.Outputs:
         import jax

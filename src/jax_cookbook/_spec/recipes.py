@@ -87,13 +87,13 @@ def read_recipe(path: Path) -> Recipe:
         raise UsageError(f"{path}: PROCESS {error}") from None
     title = (ast.get_docstring(module) or path.stem).splitlines()[0].rstrip(".")
     try:
-        requires = _requirements(module)
+        requires = _requirements(module, is_in_book(path))
     except ValueError as error:
         raise UsageError(f"{path}: REQUIRES {error}") from None
     return Recipe(path.resolve(), title, source, process, variant_processes, requires)
 
 
-def _requirements(module: ast.Module) -> tuple[str, ...]:
+def _requirements(module: ast.Module, in_book: bool) -> tuple[str, ...]:
     """Returns what the module lists in REQUIRES, and the book's libraries that it imports."""
     listed = _literal(module, "REQUIRES") or []
     if not (isinstance(listed, list | tuple) and all(isinstance(each, str) for each in listed)):
@@ -104,7 +104,9 @@ def _requirements(module: ast.Module) -> tuple[str, ...]:
             imported += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             imported.append(node.module or "")
-    libraries = libraries_among(name.partition(".")[0] for name in imported)
+    packages = {name.partition(".")[0] for name in imported}
+    # The book is written for a newer JAX than the harness needs.
+    libraries = libraries_among(packages if in_book else packages - {"jax"})
     return (*(str(Requirement(each)) for each in listed), *libraries)
 
 
@@ -130,6 +132,10 @@ def book_directory() -> Path:
     """Returns the folder of recipes: inside an installed package, or beside src/ in a checkout."""
     package = Path(__file__).resolve().parents[1]
     return package / "recipes" if (package / "recipes").is_dir() else package.parents[1] / "recipes"
+
+
+def is_in_book(path: Path) -> bool:
+    return path.resolve().parent.parent == book_directory()
 
 
 def all_recipes(directory: Path | None = None) -> list[Recipe]:

@@ -72,7 +72,11 @@ def cpu_quota(root: Path = Path("/")) -> float | None:
 
 
 def cpu_model() -> str:
+    """Returns a name that tells this processor from others."""
     name = _sysctl("machdep.cpu.brand_string") or _cpuinfo("model name")
+    # A hypervisor may give several generations one name, such as "AMD EPYC".
+    if not re.search(r"\d", name) and (family := _cpuinfo("cpu family")):
+        name += f" family {family} model {_cpuinfo('model')}"
     return name or platform.processor() or platform.machine()
 
 

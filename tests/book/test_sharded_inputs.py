@@ -1,0 +1,145 @@
+"""The code that users copy, on arrays that are sharded over four devices."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+from pasting import assert_close, few, normal, paste
+
+from jax_cookbook._measure.timing import count_compilations
+
+
+@pytest.fixture(params=[AxisType.Explicit, AxisType.Auto], ids=["explicit", "auto"])
+def mesh(request):
+    with jax.set_mesh(mesh := jax.make_mesh((4,), ("data",), (request.param,))):
+        yield mesh
+
+
+def split(tree):
+    return jax.device_put(tree, P("data"))
+
+
+def test_accumulating_shares_the_arithmetic_among_the_devices(mesh):
+    code = paste("accumulate-gradients")
+    layers, batch = (
+        [normal(64, 64), normal(64, 1)],
+        (normal(512, 64), normal(512), np.ones(512, bool)),
+    )
+    compiled = code.accumulated.lower(layers, split(batch), 4).compile()
+    whole = code.accumulated.lower(layers, batch, 4).compile()
+    assert compiled.cost_analysis()["flops"] < 0.3 * whole.cost_analysis()["flops"]
+    assert not re.search("all-gather|all-to-all", compiled.as_text())
+    assert_close(compiled(layers, split(batch)), code.whole_batch(layers, batch))
+
+
+def test_a_sharded_batch_that_the_parts_do_not_divide_is_right_or_refused(mesh):
+    code = paste("accumulate-gradients")
+    layers, batch = [normal(3, 1)], (normal(20, 3), normal(20), np.ones(20, bool))
+    if mesh.explicit_axes:
+        with pytest.raises(ValueError, match="multiple of 12"):
+            code.accumulated(layers, split(batch), 3)
+    else:
+        assert_close(code.accumulated(layers, split(batch), 3), code.whole_batch(layers, batch))
+
+
+def gradient(function):
+    return jax.jit(jax.grad(lambda *args: jnp.sum(function(*args) ** 2)))
+
+
+def block_weights(*shapes):
+    return dict(zip(("qkv", "up", "down", "out"), (normal(*each) for each in shapes), strict=False))
+
+
+CALLS = {
+    "low-precision": lambda c, x: gradient(lambda w, x: c.mixed_dot(x, w))(normal(4, 5), x),
+    "fused-attention": lambda c, x: gradient(
+        lambda x: c.in_chunks(x, x, x, is_causal=True, chunk=2)
+    )(x[:, :, None]),
+    "remat": lambda c, x: c.keeping_weight_matmuls(
+        block_weights((2, 4, 12), (2, 4, 6), (2, 6, 4), (2, 4, 4)), x
+    ),
+    "scan-over-layers": lambda c, x: gradient(c.loss_with_scan)(
+        block_weights((2, 4, 12), (2, 4, 6), (2, 6, 4)), x
+    ),
+    "scan-long-loops": lambda c, x: c.rnn_scanned(normal(4, 4), x.swapaxes(0, 1)),
+    "vmap-not-loop": lambda c, x: c.losses_with_vmap([(normal(4, 4), normal(4))], x[:, 0], x[:, 1]),
+    "per-example-gradients": lambda c, x: c.gradients_by_vmap([normal(4, 4)], x[:, 0], x[:, 1]),
+    "top-k": lambda c, x: c.by_top_k(jnp.tile(x[:, 0], 12)),
+    "prefetch": lambda c, x: c.step(normal(4, 4), x[:, 0]),
+}
+
+
+@pytest.mark.parametrize("recipe", CALLS)
+def test_a_batch_that_is_split_over_devices_gives_the_same_result(mesh, recipe):
+    code, x = paste(recipe), normal(8, 3, 4)
+    assert_close(CALLS[recipe](code, split(x)), CALLS[recipe](code, x), 1e-3)
+
+
+def test_stacking_layers_keeps_them_sharded_on_their_devices(mesh):
+    layers = [{"up": split(normal(8, 2))}] * 3
+    with jax.transfer_guard_device_to_host("disallow"):
+        stacked = paste("scan-over-layers").stack(layers)["up"]
+    assert stacked.addressable_shards[0].data.shape == (3, 2, 2)
+
+
+def test_prefetching_and_warming_up_take_a_sharding(mesh):
+    sharding, code = NamedSharding(mesh, P("data")), paste("ahead-of-time")
+    (batch,) = paste("prefetch").prefetched(lambda _: np.ones((8, 2), jnp.bfloat16), 1, sharding)
+    assert batch.sharding == sharding
+    layers, request = [normal(2, 3)], jax.ShapeDtypeStruct((8, 2), jnp.bfloat16, sharding=sharding)
+    for prepare in (code.warm_up, code.compile_for):
+        serve = prepare(layers, request)
+        with count_compilations() as compilations:
+            serve(layers, batch)
+        assert compilations.count == 0
+
+
+@pytest.mark.parametrize("plan", ["replicated", "fully sharded", "tensor parallel"])
+def test_a_sharded_model_compiles_once_and_trains_as_on_one_device(plan):
+    code = paste("shard-the-model")
+    layers, x = [{"up": normal(8, 16), "down": normal(16, 8)}], normal(4, 8)
+
+    def train(mesh):
+        with jax.set_mesh(mesh):
+            step = code.make_step(code.PLANS[plan])
+            *state, batch = code.distribute(layers, x, code.PLANS[plan])
+            with count_compilations() as compilations:
+                for _ in range(3):
+                    state = step(*state, batch)
+        assert compilations.count == 1
+        return state
+
+    assert_close(train(code.make_mesh()), train(jax.make_mesh((1,), ("devices",))))
+
+
+@few
+@given(st.integers(1, 5), st.integers(1, 4))
+def test_searching_locally_first_finds_the_best_even_if_a_device_has_fewer_than_k(rows, k):
+    code, queries, documents = paste("collectives"), normal(3, 2), normal(4 * rows, 2)
+    expected = -np.sort(-np.asarray(queries @ documents.T))[:, :k]
+    with jax.set_mesh(code.make_mesh()):
+        assert_close(code.best_scores_locally_first(queries, split(documents), k), expected)
+
+
+@few
+@given(st.integers(1, 11))
+def test_any_number_of_pendulums_can_be_sharded(count):
+    code, angles = paste("multi-core-cpu"), normal(count)
+    assert_close(code.solve_sharded(angles), code.solve_on_one_device(angles))
+    assert jax.sharding.get_abstract_mesh().empty
+
+
+def test_every_way_to_spread_chains_keeps_their_order_and_only_jit_waits_in_a_while_loop():
+    code, keys = paste("vmap-to-pmap"), jax.random.split(jax.random.key(0), 8)
+    expected = code.with_jit(code.first_passage)(keys)
+    assert_close(code.with_pmap(code.first_passage)(keys), expected)
+    for way, communicates in ((code.with_jit, True), (code.with_shard_map, False)):
+        compiled = way(code.first_passage).lower(code.spread(keys)).compile()
+        assert_close(compiled(code.spread(keys)), expected)
+        assert ("all-reduce" in compiled.as_text()) == communicates
