@@ -82,6 +82,7 @@ def simulate(friction: Callable, pressures: jax.Array) -> jax.Array:
     def step(_: int, speed: jax.Array) -> jax.Array:
         return speed + 0.01 * (pressures - 5 * friction(1e5 * speed) * speed**2)
 
+    pressures = pressures.astype(jnp.promote_types(pressures.dtype, jnp.float32))  # not bfloat16
     return jax.lax.fori_loop(0, 200, step, jnp.ones_like(pressures))
 
 

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 def summed_loss(layers: list, batch: tuple) -> jax.Array:
     """The sum over the examples whose mask is True. Sums can be added up, and means cannot."""
     x, y, mask = batch
+    # Masking only the loss is not enough: a NaN in a masked example would reach the gradient.
+    x, y = jnp.where(mask[:, None], x, 0), jnp.where(mask, y, 0)
     for weights in layers:
         x = jnp.tanh(x @ weights)
     return jnp.sum((x[:, 0] - y) ** 2, where=mask, dtype=jnp.float32)
@@ -23,15 +25,17 @@ def whole_batch(layers: list, batch: tuple) -> list:
 # Small: the gradient is taken inside the loop, so each part's activations die with it.
 @jax.jit(static_argnames="parts")
 def accumulated(layers: list, batch: tuple, parts: int = 16) -> list:
-    *data, mask = batch
+    x, _, mask = batch
+    if not len(mask):
+        raise ValueError("the batch is empty")
     count, extra = jnp.maximum(mask.sum(), 1), -len(mask) % parts
-    shards = len(mask) // jax.typeof(data[0]).sharding.shard_shape(data[0].shape)[0]
+    shards = len(mask) // jax.typeof(x).sharding.shard_shape(x.shape)[0]
     if shards > 1 and len(mask) % (parts * shards):
         raise ValueError(f"pad this sharded batch to a multiple of {parts * shards}, and mask it")
 
-    def split(array: jax.Array, mode: str) -> jax.Array:
+    def split(array: jax.Array) -> jax.Array:
         if extra:
-            array = jnp.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1), mode)
+            array = jnp.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1))  # masked out
         # Part i has the examples i, i + parts, ..., so every device keeps a share of every part.
         return array.reshape(-1, parts, *array.shape[1:]).swapaxes(0, 1)
 
@@ -41,8 +45,7 @@ def accumulated(layers: list, batch: tuple, parts: int = 16) -> list:
 
     # At least float32, because a sum in bfloat16 rounds the later parts away.
     zeros = jax.tree.map(lambda w: jnp.zeros_like(w, jnp.promote_types(w.dtype, "float32")), layers)
-    split_batch = (*(split(array, "edge") for array in data), split(mask, "constant"))
-    total, _ = jax.lax.scan(add_part, zeros, split_batch)
+    total, _ = jax.lax.scan(add_part, zeros, jax.tree.map(split, batch))
     return jax.tree.map(lambda grad, weights: grad.astype(weights.dtype), total, layers)
 
 

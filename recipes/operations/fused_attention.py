@@ -1,6 +1,8 @@
 """Do not hold all of attention's scores at once."""
 
 # --8<-- [start:code]
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -8,17 +10,24 @@ import jax.numpy as jnp
 # (batch, position), and is False for padding.
 
 
-def attend(q: jax.Array, k: jax.Array, v: jax.Array, visible: jax.Array) -> jax.Array:
+def attend(q: jax.Array, k: jax.Array, v: jax.Array, visible: jax.Array | None) -> jax.Array:
     scores = jnp.einsum("bqhd,bkhd->bhqk", q, k, preferred_element_type=jnp.float32)
-    # A finite fill, because with -inf a query that sees no key would give NaN.
-    scores = jnp.where(visible, scores / q.shape[-1] ** 0.5, jnp.finfo(jnp.float32).min)
-    return jnp.einsum("bhqk,bkhd->bqhd", jax.nn.softmax(scores).astype(v.dtype), v)
+    scores = scores / q.shape[-1] ** 0.5
+    if visible is None:
+        weights = jax.nn.softmax(scores)
+    else:
+        # A query that sees no key gives zeros. A fill of -inf would make it NaN.
+        scores = jnp.where(visible, scores, jnp.finfo(jnp.float32).min)
+        weights = jax.nn.softmax(scores) * visible.any(-1, keepdims=True)
+    return jnp.einsum("bhqk,bkhd->bqhd", weights.astype(v.dtype), v)
 
 
 def visible_keys(
     queries: jax.Array, keys: int, key_mask: jax.Array | None, is_causal: bool
-) -> jax.Array:
-    """Which keys the queries at these positions may attend to."""
+) -> jax.Array | None:
+    """Which keys the queries at these positions may attend to. None means all."""
+    if key_mask is None and not is_causal:
+        return None
     visible = (jnp.arange(keys) <= queries[:, None]) | (not is_causal)
     return visible if key_mask is None else visible & key_mask[:, None, None, :]
 
@@ -58,7 +67,13 @@ def in_chunks(
 
 
 # Fused only with implementation="cudnn", on an NVIDIA GPU, in bfloat16 or float16.
-built_in = jax.jit(jax.nn.dot_product_attention, static_argnames=("is_causal", "implementation"))
+@jax.jit(static_argnames=("is_causal", "implementation"))
+def built_in(
+    q: jax.Array, k: jax.Array, v: jax.Array, *, is_causal: bool = False, implementation: Any = None
+) -> jax.Array:
+    return jax.nn.dot_product_attention(q, k, v, is_causal=is_causal, implementation=implementation)
+
+
 # --8<-- [end:code]
 
 import re
@@ -84,7 +99,7 @@ PROCESS = {"reuse_memory": True}
 
 def variants() -> Variants:
     normal = normal_arrays()
-    args = [normal(*by_backend((2, 2048, 1, 32), (2, 4096, 8, 64))) for _ in "qkv"]
+    args = [normal(*by_backend((2, 2048, 2, 32), (2, 4096, 8, 64))) for _ in "qkv"]
 
     def training(attention: Callable, dtype: jax.typing.DTypeLike = jnp.float32) -> Variant:
         gradient = jax.grad(
@@ -101,8 +116,8 @@ def variants() -> Variants:
         "written out": training(written_out),
         "chunks": training(in_chunks),
         "built in": training(built_in),
-        "forward, written out": Variant(partial(written_out, is_causal=True), *args),
-        "forward, built in": Variant(partial(built_in, is_causal=True), *args),
+        "forward, written out": Variant(written_out, *args),
+        "forward, built in": Variant(built_in, *args),
         "XLA in bfloat16": lambda: on_gpu("xla"),
         "cuDNN": lambda: on_gpu("cudnn"),
     }
@@ -122,7 +137,13 @@ CLAIMS = [
     ),
     Claim("written out", "chunks"),
     Claim("written out", "built in", large=True),
-    Claim("forward, written out", "forward, built in", large=True),
+    Claim("forward, built in", "forward, written out", large=True),
+    Claim(
+        "forward, built in",
+        "forward, written out",
+        at_least(5, when=When(backend="cpu", jax=">=0.12")),
+        metric=COMPILED_MEMORY,
+    ),
     Claim("XLA in bfloat16", "cuDNN", at_least(1.3, when=AMPERE), tolerance=5e-2),
 ]
 

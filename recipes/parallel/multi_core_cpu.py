@@ -22,6 +22,7 @@ def solve(angle: jax.Array, dt: float = 0.002, steps: int = 2000) -> jax.Array:
         mid_angle, mid_speed = angle + dt / 2 * speed, speed + dt / 2 * acceleration(angle, speed)
         return angle + dt * mid_speed, speed + dt * acceleration(mid_angle, mid_speed)
 
+    angle = angle.astype(jnp.promote_types(angle.dtype, jnp.float32))  # for steps this small
     return jax.lax.fori_loop(0, steps, advance, (angle, jnp.zeros_like(angle)))[0]
 
 

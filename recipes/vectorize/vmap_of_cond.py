@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 def advance(x: jax.Array, substeps: int | jax.Array) -> jax.Array:
     """Moves a particle down a double-well potential for a fixed time, in this many steps."""
+    x = x.astype(jnp.promote_types(x.dtype, jnp.float32))  # bfloat16 would round small steps away
     return jax.lax.fori_loop(0, substeps, lambda _, x: x - 0.05 / substeps * (x**3 - x), x)
 
 
@@ -52,9 +53,15 @@ def variants() -> Variants:
 
 
 ONE_THREAD = When(backend="cpu", threads=1)
+BEFORE_0_12 = When(backend="cpu", threads=1, jax="<0.12")  # where the mapped loop is slower
 CLAIMS = [
     Claim("vmap of cond", "map of cond", at_least(6, when=ONE_THREAD), myth="cond-skips"),
-    Claim("vmap of while", "map of while", at_least(1.7, when=ONE_THREAD)),
+    Claim(
+        "vmap of while",
+        "map of while",
+        at_least(1.25, when=BEFORE_0_12),
+        at_least(1.7, when=ONE_THREAD),
+    ),
     Claim(
         "vmap of cond",
         "map of cond",

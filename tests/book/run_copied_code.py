@@ -46,6 +46,14 @@ class Skip(Exception):
     pass
 
 
+def variant(function, *args, donates=False, **options):
+    return SimpleNamespace(function=function, args=args, donates=donates)
+
+
+def copy_if_array(leaf):
+    return leaf.copy() if isinstance(leaf, jax.Array) else leaf
+
+
 def claim(*sides, **options):
     if options.get("workload") or not options.get("large"):  # at the default size, either way
         claimed.extend(sides[:2])
@@ -56,7 +64,7 @@ scope |= runpy.run_path(str(INPUTS)) | {
     "__name__": "rest",
     "__file__": sys.argv[1],
     "usable_cores": lambda: 2,
-    "Variant": lambda function, *args, **options: SimpleNamespace(function=function, args=args),
+    "Variant": variant,
     "Claim": claim,
     "Skip": Skip,
 }
@@ -66,14 +74,15 @@ exec(compile(rest, "rest", "exec"), scope)
 if len(sys.argv) > 2:
     exec(sys.argv[2], scope)
 else:
-    for name, variant in scope["variants"]().items():
+    for name, entry in scope["variants"]().items():
         if name in claimed:
             try:
-                built = variant() if callable(variant) else variant
+                built = entry() if callable(entry) else entry
             except Skip:
                 print("skipped", name)
                 continue
-            assert jax.tree.leaves(jax.block_until_ready(built.function(*built.args))), name
+            args = jax.tree.map(copy_if_array, built.args) if built.donates else built.args
+            assert jax.tree.leaves(jax.block_until_ready(built.function(*args))), name
 
 for name, value in copied.items():
     code = getattr(inspect.unwrap(value), "__code__", None) if callable(value) else None

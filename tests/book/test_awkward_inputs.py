@@ -18,6 +18,7 @@ def test_accumulated_gradients_match_those_of_the_real_examples(mask, parts):
     code, mask = paste("accumulate-gradients"), np.array(mask)
     layers, x, y = [normal(3, 5), normal(5, 1)], normal(len(mask), 3), normal(len(mask))
     real = (np.asarray(x)[mask], np.asarray(y)[mask], mask[mask])
+    y = np.where(mask, y, np.nan)
     assert_close(code.accumulated(layers, (x, y, mask), parts), code.whole_batch(layers, real))
 
 
@@ -48,6 +49,7 @@ def test_chunked_attention_matches_jaxs_with_masks_and_any_length(length, chunk,
 def test_attention_over_nothing_but_padding_has_a_finite_gradient():
     q, nothing = normal(1, 5, 1, 2), np.zeros((1, 5), bool)
     attend = paste("fused-attention").in_chunks
+    assert not attend(q, q, q, nothing, chunk=2).any()
     assert np.isfinite(jax.grad(lambda q: attend(q, q, q, nothing, chunk=2).sum())(q)).all()
 
 
@@ -137,6 +139,18 @@ def test_scans_take_a_batch_of_bfloat16_activations_with_float32_weights():
     assert_close(rnn.rnn_scanned(normal(4, 4), x), rnn.rnn_unrolled(normal(4, 4), x), 3e-2)
 
 
+@pytest.mark.parametrize(
+    ("recipe", "call"),
+    [
+        ("vmap-of-cond", lambda c, x: c.cond_under_map(4 * x[None])),
+        ("multi-core-cpu", lambda c, x: c.solve_on_one_device(x)),
+        ("custom-call", lambda c, x: c.simulate(c.friction, x)),
+    ],
+)
+def test_a_simulations_small_steps_are_not_rounded_away_in_bfloat16(recipe, call):
+    assert_close(call(paste(recipe), ones(2, dtype=bfloat16)), call(paste(recipe), ones(2)))
+
+
 def ones(*shape, dtype=np.float32):
     return np.ones(shape, dtype)
 
@@ -146,6 +160,7 @@ def ones(*shape, dtype=np.float32):
     [
         ("scan-outputs", lambda c: c.thin_as_you_go(ones(4), 10, 3), "every=3 does not divide"),
         ("scan-outputs", lambda c: c.stack_then_thin(ones(4), 10, 3), "every=3 does not divide"),
+        ("accumulate-gradients", lambda c: c.accumulated([], (ones(0),) * 3), "is empty"),
         ("ragged-groups", lambda c: c.concatenate([(ones(0, 2), ones(0))]), "group 0 is empty"),
         ("fft-convolution", lambda c: c.convolve_by_fft(ones(2, 8), ones(3)), "use vmap"),
         ("scatter-gather", lambda c: c.overwrite_in_place(ones(2, 1), ones(3, 1)), "do not fit"),

@@ -19,6 +19,10 @@ each_recipe = pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe
 OWN_CALLS = {
     "compilation-cache": "keep_programs_in('cache'); gradients(*inputs())",
     "limit-cpu-threads": "hold_to_cores(1); work(jax.numpy.eye(2))",
+    "low-precision": (
+        "[each.function(*each.args) for each in variants().values()]; "
+        "mixed_dot(jnp.ones(2), jnp.ones((2, 2)))"
+    ),
     "multi-host": "jax.distributed.initialize = lambda *_, **__: 0; join('', 1, 0); train()",
     "pass-data-as-argument": "[each.function(*each.args) for each in variants().values()]",
     "tpu-padding": (

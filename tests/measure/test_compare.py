@@ -1,9 +1,12 @@
 import itertools
+import multiprocessing
+import operator
 import random
 import threading
 import warnings
-from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
 
 import jax
 import jax.numpy as jnp
@@ -76,8 +79,13 @@ class NotAPytree:
     value: object
 
 
+class ArrayLike(NotAPytree):
+    def __array__(self, dtype=None, copy=None):
+        return np.asarray(self.value)
+
+
 @pytest.mark.parametrize(
-    "wrap", [lambda x: x, lambda x: {"a": [None, x]}, lambda x: (NotAPytree([x]),)]
+    "wrap", [lambda x: x, lambda x: {"a": [None, x]}, lambda x: (NotAPytree([x]),), ArrayLike]
 )
 def test_the_clock_is_never_read_while_work_is_under_way(clock, monkeypatch, wrap):
     products, was_ready = [], []
@@ -254,7 +262,7 @@ def test_tf32_rounding_is_excused_and_a_wrong_answer_is_not(clock, at_highest):
         is_precise = jax.config.jax_default_matmul_precision == "highest"
         return 1.0 + (at_highest if is_precise else 1e-3)
 
-    with pytest.raises(OutputMismatch) if at_highest else nullcontext():
+    with pytest.raises(OutputMismatch) if at_highest else pytest.warns(match="second call"):
         found = compare(clock.costing(0.2, exact), clock.costing(0.1, rounding), {"steps": 0})
         assert found.verdict == "faster"
 
@@ -265,3 +273,19 @@ def test_atol_and_infinite_outputs(clock):
     overflowed = clock.costing(0.1, lambda: np.full(2, np.inf))
     with pytest.warns(UserWarning, match="only infinities on both sides"):
         compare(overflowed, overflowed)
+
+
+def test_what_cannot_be_copied_is_shared_and_unchanged_numpy_arrays_are_the_users_own(clock):
+    view, seen = np.arange(8.0)[::2], []
+    sharding = jax.NamedSharding(jax.make_mesh((4,), ("x",)), jax.P())
+    assert sharding.is_fully_replicated
+
+    def read(box, *shared):
+        seen.append((box.value[0], *shared))
+        return 1.0
+
+    with Path(__file__).open() as file:
+        shared = (file, MappingProxyType({"a": 1}), multiprocessing.Lock(), sharding)
+        box = NotAPytree([view, threading.Lock()])
+        compare(clock.costing(0.2, read), clock.costing(0.1, read), box, *shared)
+    assert all(map(operator.is_, seen[-1], (view, *shared[:3])))

@@ -35,6 +35,7 @@ def check(expected, actual, tolerance=1e-4, atol=0.0):
         ((1.0, None), (None, 1.0), r"\[0\] has 1 leaves on one side and 0"),
         ({1: 1.0}, {2: 1.0}, "on one side only"),
         ([{"var": 1.0}], {"std": 1.0}, "where the other has"),
+        ([{"encoder": {"w": 1.0}}], {"decoder": {"w": 1.0}}, "where the other has"),
     ],
 )
 def test_leaves_are_paired_by_name(expected, actual, words):
@@ -95,7 +96,20 @@ def in_object_array(array):
     return holder
 
 
+def with_attribute(container, array):
+    container.best = array
+    return container
+
+
+def closure_of(inner):
+    return lambda x: inner(x)
+
+
 WRAPPERS = {
+    "attribute of a list": lambda a: with_attribute(History([1.0]), a),
+    "attribute of a dict": lambda a: with_attribute(Metrics(loss=1.0), a),
+    "default argument": lambda a: lambda x, w=a: x @ w,
+    "nested closure": lambda a: closure_of(lambda x: x @ a),
     "callable": Model,
     "dict subclass": lambda a: Metrics(a=a),
     "list subclass": lambda a: History([a]),
@@ -148,6 +162,20 @@ def test_a_mask_value_hides_no_other_error(fill):
     check(logits, logits * np.float32([1, 1, 1, 1 + 1e-6]))
     with pytest.raises(OutputMismatch):
         check(logits, logits + np.float32([0, 0, 0.1, 0]))
+
+
+def test_large_real_values_beside_a_mask_keep_their_own_scale():
+    check(np.array([-5000.0, 0]), np.array([-5000.0, 1e-7]))
+    for values in (np.array([-1e9, -2000, -3000]), np.array([-1e9, -2000, 50])):
+        with pytest.raises(OutputMismatch):
+            check(values, values + np.array([0, 0, 1]))
+
+
+def test_a_graph_of_objects_is_walked_in_reasonable_time():
+    nodes = [Model(float(number)) for number in range(15)]
+    for node in nodes:
+        node.neighbours = nodes
+    assert len(to_host(nodes[0])) <= 15 * 100
 
 
 @given(st.integers(-20, 20), st.integers(0, 99))

@@ -20,7 +20,8 @@ def test_a_true_claim_holds_in_one_process(tmp_path, check):
     assert (run.status, run.results["format"], run.results["complete"]) == (0, 1, True)
     assert (claim["recipe"], claim["verdict"], claim["processes"]) == ("my-recipe", "held", 1)
     assert [claim[key] for key in ("low", "ratio", "high")] == pytest.approx([10, 10, 10], 1e-3)
-    assert "stated at least 3x faster; measured 10.0x faster (10.0–10.0); one process" in run.output
+    assert "stated at least 3x faster; measured 10.0x faster (10.0–10.0); " in run.output
+    assert "saves 90 ms per call; one process" in run.output
     assert "\x1b" not in run.output
 
 
@@ -41,9 +42,9 @@ def test_a_fast_wrong_answer_is_an_error(tmp_path, check):
 def test_a_real_recipe_with_its_fix_undone_is_refuted(tmp_path, check):
     source = (ROOT / "recipes/recompilation/hoist_jit.py").read_text()
     broken = source.replace(
-        "sample_hoisted = jax.jit(sample_token)", "sample_hoisted = sample_with_fresh_lambda"
+        "sample_hoisted = jax.jit(sample_token)", "sample_hoisted = with_fresh_lambda"
     )
-    (tmp_path / "broken.py").write_text(broken + "CLAIMS = CLAIMS[2:3]\n")
+    (tmp_path / "broken.py").write_text(broken + "CLAIMS = CLAIMS[3:4]\n")
     run = check("broken.py")
     assert (run.status, run.verdicts) == (1, ["refuted"])
     assert (run.claims[0]["metric"], run.claims[0]["candidate_value"]) == ("compilations", 2)

@@ -78,5 +78,5 @@ def test_sizes_that_make_no_curve_are_refused(sizes):
 @pytest.mark.parametrize("reading", [0.0, float("inf")])
 def test_a_reading_that_a_results_file_or_a_chart_cannot_hold_is_no_point(reading):
     host = Host("cpu", "cpu", 1, "0.12.1", 1, frozenset())
-    benchmark = Benchmark(Claim("a", "b", metric=ERROR), host, False, [Run([(reading, 1.0)])])
+    benchmark = Benchmark(Claim("a", "b", metric=ERROR), host, False, runs=[Run([(reading, 1.0)])])
     assert benchmark.point(10) is None

@@ -1,17 +1,43 @@
 """Copies arguments, so that a function which donates or changes them cannot harm the originals."""
 
-from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
 import jax
+import numpy as np
 
 from jax_cookbook._measure import walk
 
 
-def private_copy(args: tuple[Any, ...], *, share_arrays: bool = False) -> tuple[Any, ...]:
-    """Copies everything that can be changed. JAX's own arrays cannot, and may be shared."""
-    return _deep_copy(args, (lambda array: array) if share_arrays else _copy)
+class ArgumentCopy:
+    """A copy of some arguments, which shows whether a call donated or changed their arrays.
+
+    Call the function once on `copy`. Then `reusable()` gives the arguments for later calls.
+    """
+
+    def __init__(self, args: tuple[Any, ...]) -> None:
+        self._originals = args
+        self._copies: dict[int, Any] = {}
+        self.copy = _deep_copy(args, self._copies)
+        self._arrays = [each for each in walk.values(self.copy) if isinstance(each, jax.Array)]
+
+    @property
+    def is_consumed(self) -> bool:
+        """Whether the call donated one of the arrays."""
+        return any(array.is_deleted() for array in self._arrays)
+
+    def reusable(self) -> tuple[Any, ...]:
+        """Returns a new copy, which shares the arrays that the call did not write to.
+
+        So both functions read the same memory, with the same alignment and strides.
+        """
+        shared = {id(each): each for each in walk.values(self._originals) if self._is_shared(each)}
+        return _deep_copy(self._originals, shared)
+
+    def _is_shared(self, value: Any) -> bool:
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            return value.tobytes() == self._copies.get(id(value), value).tobytes()
+        return isinstance(value, jax.Array)
 
 
 def copy_arrays(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -22,35 +48,33 @@ def copy_arrays(args: tuple[Any, ...]) -> tuple[Any, ...]:
 
     def copy_leaf(leaf: Any) -> Any:
         if isinstance(leaf, jax.Array):
-            return _copy(leaf)
-        holds_arrays = any(isinstance(inner, jax.Array) for _, inner in walk.leaves(leaf))
-        return _deep_copy(leaf, _copy) if holds_arrays else leaf
+            return leaf.copy().block_until_ready()
+        holds_arrays = any(isinstance(inner, jax.Array) for inner in walk.values(leaf))
+        return _deep_copy(leaf, {}) if holds_arrays else leaf
 
     return jax.tree.map(copy_leaf, args)
 
 
-def was_donated(args: tuple[Any, ...]) -> Callable[[], bool]:
-    """Returns a function that tells, after a call, whether it donated one of these arrays."""
-    arrays = [leaf for _, leaf in walk.leaves(args) if isinstance(leaf, jax.Array)]
-    return lambda: any(array.is_deleted() for array in arrays)
+def _deep_copy(tree: Any, copies: dict[int, Any]) -> Any:
+    """Copies all that can be copied, and shares the rest, such as a lock or an open file.
 
-
-def _copy(array: jax.Array) -> jax.Array:
-    return array.copy().block_until_ready()
-
-
-def _deep_copy(tree: Any, copy_array: Callable[[jax.Array], jax.Array]) -> Any:
-    """Unlike a tree-map, this keeps the order of dicts and the sharing of parts."""
-    copies: dict[int, Any] = {}
-    found = [leaf for _, leaf in walk.leaves(tree)]  # kept alive, so that their ids stay theirs
-    for leaf in found:
-        if isinstance(leaf, jax.Array):
-            copies[id(leaf)] = copy_array(leaf)
-        elif isinstance(leaf, jax.Ref):
-            copies[id(leaf)] = jax.new_ref(leaf[...])
+    Unlike a tree-map, this keeps the order of dicts and the sharing of parts. `copies` maps the id
+    of each original to its copy, and is filled in.
+    """
+    originals = walk.values(tree)
+    for value in reversed(originals):
+        if id(value) in copies:
+            continue
+        if isinstance(value, jax.Array):
+            copies[id(value)] = value.copy().block_until_ready()
+        elif isinstance(value, jax.Ref):
+            copies[id(value)] = jax.new_ref(value[...])
         else:
             try:
-                deepcopy(leaf, copies)
-            except TypeError:  # a lock, a module or an open file
-                copies[id(leaf)] = leaf
-    return deepcopy(tree, copies)
+                copies[id(value)] = deepcopy(value, copies)
+            except Exception:
+                copies[id(value)] = value
+    try:
+        return deepcopy(tree, copies)
+    except Exception:  # a pytree node holds such a thing in its static part
+        return jax.tree.map(lambda leaf: copies.get(id(leaf), leaf), tree)

@@ -20,7 +20,7 @@ def wait_for(result: Any) -> None:
         if isinstance(leaf, jax.Array):
             leaf.block_until_ready()
         elif not isinstance(leaf, int | float):
-            for _, inner in walk.leaves(leaf):
+            for inner in walk.values(leaf):
                 if isinstance(inner, jax.Array | jax.Ref):
                     _read(inner).block_until_ready()
 

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 from jax_cookbook._measure import arrays, timing
-from jax_cookbook._measure.arguments import private_copy, was_donated
+from jax_cookbook._measure.arguments import ArgumentCopy
 from jax_cookbook._measure.interleaving import interleave
 from jax_cookbook._measure.outputs import Leaves, check_outputs, non_finite
 from jax_cookbook._spec.claims import check_tolerances
@@ -97,18 +97,17 @@ class _Side:
         self.role = role
         self._args = args
         # On a copy, since only a call can tell what the function does to its arguments.
-        copy = private_copy(args)
-        donated = was_donated(copy)
+        arguments = ArgumentCopy(args)
         with timing.count_compilations() as compilations:
             start = timing.clock()
-            self._result = timing.call(Variant(function), copy)
+            self._result = timing.call(Variant(function), arguments.copy)
             self._first_call = timing.clock() - start
         if isinstance(self._result, Iterator):
             raise TypeError(f"the {role} returns an iterator, which has done no work: use list()")
         self._compilations = compilations.count
-        # The arrays are the user's own, so that both functions read the same memory.
-        reused = private_copy(args, share_arrays=True)
-        self._variant = Variant(function, *reused, donates=donated(), recompiles=True)
+        self._variant = Variant(
+            function, *arguments.reusable(), donates=arguments.is_consumed, recompiles=True
+        )
         self._returns_nothing = self._result is None
         self._waiting = min(timing.time_call(Variant(lambda: self._result)) for _ in range(3))
 
@@ -118,7 +117,7 @@ class _Side:
     def precise_output(self) -> Leaves:
         """Calls the function on a new copy of the arguments, with no rounding in matmuls."""
         with jax.default_matmul_precision("highest"):
-            return arrays.to_host(self._variant.function(*private_copy(self._args)))
+            return arrays.to_host(self._variant.function(*ArgumentCopy(self._args).copy))
 
     def variant(self) -> Variant:
         self._result = None  # frees its memory
@@ -160,6 +159,10 @@ def _compare_outputs(first: _Side, second: _Side, tolerance: float, atol: float)
     except OutputMismatch:
         # By default, a GPU or TPU rounds the inputs of float32 matmuls on both sides.
         check_outputs(expected := first.precise_output(), second.precise_output(), tolerance, atol)
+        yield (
+            "the outputs differed at first, and agreed in a second call at the highest matmul "
+            "precision. On a GPU or TPU, the usual cause is rounding"
+        )
     if problem := non_finite(expected):
         yield f"{problem} on both sides, so their agreement shows little"
 

@@ -1,6 +1,5 @@
 """Compares two results, leaf by leaf. Nothing here imports JAX."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -119,7 +118,7 @@ def _pairs_in_order(expected: Leaves, actual: Leaves, depth: int) -> Iterator[tu
         names = [
             [key for key in each[depth:] if isinstance(key.name, str)] for each in (path, other)
         ]
-        if all(names) and names[0][-1] != names[1][-1]:
+        if any(one != other for one, other in zip(*map(reversed, names), strict=False)):
             raise OutputMismatch(f"one side has {_name(path)} where the other has {_name(other)}")
         yield _name(path), want, got
 
@@ -149,23 +148,24 @@ def _leaf_error(name: str, want: Any, got: Any, atol: float) -> float:
     if not np.array_equal(want[~finite], got[~finite], equal_nan=True):
         raise OutputMismatch(f"{name} is NaN or infinite where the other side is not")
     want, got = want[finite].astype(np.result_type(want, np.float64)), got[finite]
-    masked = _masked(want)
-    return max(_float_error(want[part], got[part], atol) for part in (masked, ~masked))
-
-
-def _masked(values: np.ndarray) -> np.ndarray:
-    """Marks fill values such as -1e9, which would otherwise set the scale for the real ones."""
-    huge = np.isreal(values) & ((values.real <= _MASK_BELOW) | (values.real >= _MASK_ABOVE))
-    sizes = np.abs(values)
-    return huge & (sizes[huge].min(initial=math.inf) >= _MASK_GAP * sizes[~huge].max(initial=0))
-
-
-def _float_error(want: np.ndarray, got: np.ndarray, atol: float) -> float:
-    difference = float(np.abs(want - got).max(initial=0))
-    if difference <= atol:
+    if (difference := np.abs(want - got)).max(initial=0) <= atol:
         return 0.0
-    scale = float(np.abs(want).max())
-    return difference / scale if scale else math.inf
+    with np.errstate(divide="ignore"):
+        return float(np.max(difference[difference > atol] / _scales(want)[difference > atol]))
+
+
+def _scales(values: np.ndarray) -> np.ndarray:
+    """Returns what each value's error is relative to: the largest magnitude, apart from masks."""
+    sizes = np.abs(values)
+    scales = np.full(sizes.shape, sizes.max())
+    huge = np.isreal(values) & ((values.real <= _MASK_BELOW) | (values.real >= _MASK_ABOVE))
+    if huge.any():
+        levels = np.unique(sizes[huge])
+        below = np.maximum(np.append(0, levels[:-1]), sizes[~huge].max(initial=0))
+        for index in np.flatnonzero(levels >= _MASK_GAP * below)[::-1]:
+            # At least 1, or the rounding noise beside a mask would be compared with itself.
+            scales[sizes < levels[index]] = max(below[index], 1)
+    return scales
 
 
 def _is_tiny(*arrays: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """Finds the leaves of any result or argument, also inside objects that are not pytrees."""
 
 import inspect
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
@@ -21,22 +21,41 @@ from jax_cookbook._measure.outputs import Key, KeyPath
 # Values that their repr describes in full.
 PLAIN_VALUES = (Number, Enum, PurePath, date, time, timedelta, range, slice, np.dtype)
 CONTAINERS = (Mapping, Set, list, tuple, deque)
+# A graph of objects has exponentially many paths. One visit already compares an object.
+_MAX_VISITS = 100
 _ENDS = (jax.Array, jax.Ref, np.generic, str, bytes, type, ModuleType, type(None), *PLAIN_VALUES)
+
+
+def values(tree: Any) -> list[Any]:
+    """Returns every leaf, and every object that holds one, once each and outermost first."""
+    found: dict[int, Any] = {}
+    pending = deque([tree])
+    while pending:
+        for value in jax.tree.leaves(pending.popleft(), is_leaf=_is_kept_whole):
+            if id(value) not in found:
+                found[id(value)] = value
+                pending.extend(part for _, part in _parts(value))
+    return list(found.values())
 
 
 def leaves(tree: Any) -> Iterator[tuple[KeyPath, Any]]:
     """Yields each leaf with its path. A reference back to an enclosing object is left out."""
-    return _leaves(tree, (), ())
+    visits: Counter[int] = Counter()
+    kept = []  # alive, so that their ids stay theirs
 
+    def walk(tree: Any, prefix: KeyPath, parents: tuple[int, ...]) -> Iterator[tuple[KeyPath, Any]]:
+        for keys, leaf in jax.tree_util.tree_leaves_with_path(tree, is_leaf=_is_kept_whole):
+            path = (*prefix, *map(_key, keys))
+            is_foreign_array = hasattr(leaf, "__array__") and not isinstance(leaf, np.ndarray)
+            if is_foreign_array or not (parts := _parts(leaf)):
+                yield path, leaf
+            elif id(leaf) not in parents and visits[id(leaf)] < _MAX_VISITS:
+                visits[id(leaf)] += 1
+                kept.append(leaf)
+                for key, part in parts:
+                    yield from walk(part, (*path, key), (*parents, id(leaf)))
 
-def _leaves(tree: Any, prefix: KeyPath, parents: tuple[int, ...]) -> Iterator[tuple[KeyPath, Any]]:
-    for keys, leaf in jax.tree_util.tree_leaves_with_path(tree, is_leaf=_is_kept_whole):
-        path = (*prefix, *map(_key, keys))
-        if not (parts := _parts(leaf)):
-            yield path, leaf
-        elif id(leaf) not in parents:
-            for key, part in parts:
-                yield from _leaves(part, (*path, key), (*parents, id(leaf)))
+    return walk(tree, (), ())
 
 
 def _is_kept_whole(value: Any) -> bool:
@@ -55,17 +74,19 @@ def _key(step: Any) -> Key:
 
 def _parts(value: Any) -> list[tuple[Key, Any]]:
     """Returns the items and attributes of an object that JAX takes for a leaf."""
-    if isinstance(value, _ENDS) or (isinstance(value, np.ndarray) and value.dtype != object):
+    if isinstance(value, _ENDS):
         return []
+    if isinstance(value, np.ndarray):
+        return [(Key(0, ""), value.tolist())] if value.dtype.hasobject else []
+    parts = {}
     if isinstance(value, Mapping):
-        return [(_key(DictKey(key)), value[key]) for key in sorted(value, key=str)]
-    if isinstance(value, Set):
-        value = sorted(value, key=repr)
-    elif isinstance(value, np.ndarray):
-        value = [value.tolist()]
-    if isinstance(value, list | tuple | deque):
-        return [(Key(index, f"[{index}]"), item) for index, item in enumerate(value)]
-    return [(Key(name, f".{name}"), part) for name, part in sorted(_attributes(value).items())]
+        parts = {_key(DictKey(key)): value[key] for key in sorted(value, key=str)}
+    elif isinstance(value, CONTAINERS):
+        items = sorted(value, key=repr) if isinstance(value, Set) else value
+        parts = {Key(index, f"[{index}]"): item for index, item in enumerate(items)}
+    if isinstance(value, dict) or not isinstance(value, Mapping):  # others keep their items in one
+        parts |= {Key(name, f".{name}"): part for name, part in _attributes(value).items()}
+    return list(parts.items())
 
 
 def _attributes(value: Any) -> dict[str, Any]:
@@ -76,10 +97,9 @@ def _attributes(value: Any) -> dict[str, Any]:
     if is_function(value):
         captured = _captured(inspect.unwrap(value))
         return {"__name__": value.__name__, **captured} if captured else {}
-    if hasattr(value, "__array__"):
-        return {}
     state: Any = object.__getstate__(value)  # None, a __dict__, or a __dict__ and the slots
-    return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else dict(state or {})
+    found = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else dict(state or {})
+    return {name: found[name] for name in sorted(found, key=str)}
 
 
 def is_function(value: Any) -> bool:
@@ -90,12 +110,11 @@ def is_function(value: Any) -> bool:
 
 
 def _captured(function: Any) -> dict[str, Any]:
-    """Returns the variables that a function closes over, apart from other functions."""
-    found = {}
-    if isinstance(function, FunctionType):
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
-            with suppress(ValueError):  # not assigned yet
-                found[name] = cell.cell_contents
-    return {name: value for name, value in found.items() if not is_function(value)}
+    """Returns the variables that a function closes over, and its default arguments."""
+    if not isinstance(function, FunctionType):
+        return {}
+    found = {"__defaults__": function.__defaults__, "__kwdefaults__": function.__kwdefaults__}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not assigned yet
+            found[name] = cell.cell_contents
+    return {name: value for name, value in found.items() if value is not None}
