@@ -97,16 +97,17 @@ def cache_hits(variant: Variant) -> int:
 
 HITS = custom_metric("programs read from disk", cache_hits)
 REALISTIC = Workload("10 million parameters", lambda: variants((1024,) * 11))
+ONE_THREAD = When(backend="cpu", threads=1)  # one large program compiles on several cores
 CLAIMS = [
     Claim(
         "no cache",
         "second process",
-        at_least(1.3),
+        at_least(1.3, when=ONE_THREAD),
         metric=COLD_TIME,
         workload=REALISTIC,
         large=True,
     ),
-    Claim("no cache", "second process", at_least(1.8), metric=COLD_TIME),
+    Claim("no cache", "second process", at_least(1.8, when=ONE_THREAD), metric=COLD_TIME),
     Claim("no cache", "second process", exactly(baseline=0, candidate=1), metric=HITS),
     Claim(
         None,

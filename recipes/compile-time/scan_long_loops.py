@@ -39,6 +39,7 @@ from jax_cookbook import (
     Sweep,
     Variant,
     Variants,
+    When,
     Workload,
     at_least,
     check_file,
@@ -85,9 +86,19 @@ def variants(steps: int = 200, units: int = 64) -> Variants:
 
 
 REALISTIC = Workload("200 steps and 10 million parameters", lambda: variants(200, 3200))
+ONE_THREAD = When(backend="cpu", threads=1)  # one large program compiles on several cores
 CLAIMS = [
-    Claim("unrolled", "scan", at_least(9), metric=COMPILE_TIME, workload=REALISTIC, large=True),
-    Claim("unrolled", "scan", at_least(9), metric=COMPILE_TIME, myth="scan-run-time"),
+    Claim(
+        "unrolled",
+        "scan",
+        at_least(9, when=ONE_THREAD),
+        metric=COMPILE_TIME,
+        workload=REALISTIC,
+        large=True,
+    ),
+    Claim(
+        "unrolled", "scan", at_least(9, when=ONE_THREAD), metric=COMPILE_TIME, myth="scan-run-time"
+    ),
     Claim("unrolled", "scan", no_better_than(3), myth="scan-run-time"),
     Claim("unrolled", "scan", at_least(10), metric=HLO_INSTRUCTIONS),
 ]

@@ -109,7 +109,7 @@ OVERHEADS = [
     "steps-per-call",
     "vmap-not-loop",
 ]
-# The slow side is a large operation, which XLA spreads over the cores, and the fast side is not.
+# The slow side is a large operation or compilation, which XLA spreads over the cores, and the fast side is not.
 FALL_WITH_CORES = [
     "avoid-float64",
     "contraction-order",
