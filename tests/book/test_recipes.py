@@ -109,10 +109,12 @@ OVERHEADS = [
     "steps-per-call",
     "vmap-not-loop",
 ]
-# The slow side is a large operation or compilation, which XLA spreads over the cores, and the fast side is not.
+# The slow side is a large operation or compilation, which XLA spreads over the cores.
 FALL_WITH_CORES = [
     "avoid-float64",
+    "compilation-cache",
     "contraction-order",
+    "scan-long-loops",
     "donate-buffers",
     "fft-convolution",
     "hessian-vector-products",

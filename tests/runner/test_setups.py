@@ -1,5 +1,7 @@
 """Claims at another size, on a stated number of threads, or too large to run."""
 
+import sys
+
 import pytest
 from conftest import write_recipe
 
@@ -41,6 +43,17 @@ def test_a_statement_for_one_thread_is_judged_there_beside_the_whole_machines_fi
         ("run time: fast vs slow, on 1 thread", 80, "held"),
     ]
     assert "at least 30x faster (CPU, 1 thread)" in run.claims[0]["reason"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")
+def test_a_compile_time_on_one_thread_is_also_held_to_one_core(tmp_path, check):
+    path = write_recipe(
+        tmp_path / "cold.py",
+        slow="costing(0.8 if len(os.sched_getaffinity(0)) == 1 else 0.1)",
+        claims='Claim("slow", "fast", at_least(30, when=ONE), metric=COLD_TIME)',
+        setup='ONE = When(backend="cpu", threads=1)',
+    )
+    assert check(path).verdicts == ["measured", "held"]
 
 
 @pytest.mark.parametrize(("lapack", "is_met"), [("scipy-openblas", True), ("Accelerate", False)])

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from jax_cookbook._results.schema import ClaimResult, Point, Stated
-from jax_cookbook._runner.recipe_workers import VariantFailure
+from jax_cookbook._runner.recipe_workers import Setup, VariantFailure
 from jax_cookbook._spec.claims import Claim
 from jax_cookbook._spec.conditions import Host
 from jax_cookbook._spec.statements import RatioRange, Statement
@@ -46,9 +46,11 @@ class Benchmark:
     note: str = ""
 
     @property
-    def setup(self) -> tuple[str | None, int | None]:
-        """The workload and the thread limit. Benchmarks with equal setups share their workers."""
-        return self.claim.workload.size if self.claim.workload else None, self.host.threads
+    def setup(self) -> Setup:
+        threads, workload = self.host.threads, self.claim.workload
+        # The compiler ignores the limit on threads, so only affinity can hold it to one core.
+        cores = threads if self.claim.metric.kind == "cold" else None
+        return Setup(workload.size if workload else None, threads, cores)
 
     @property
     def statement(self) -> Statement | None:
@@ -147,7 +149,7 @@ class Benchmark:
             candidate_value=_finite(estimate.candidate),
             baseline_error=self.errors.get(claim.baseline),
             candidate_error=self.errors.get(claim.candidate),
-            size=self.setup[0],
+            size=self.setup.workload,
             steps=claim.steps,
             myth=claim.myth,
             processes=len(self.runs),

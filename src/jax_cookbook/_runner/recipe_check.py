@@ -11,7 +11,7 @@ from jax_cookbook._runner.measurements import add_run
 from jax_cookbook._runner.pool import WorkerPool
 from jax_cookbook._runner.process import WorkerFailure
 from jax_cookbook._runner.protocol import GetDeclarations, GetHost, SweepSpec
-from jax_cookbook._runner.recipe_workers import RecipeWorkers
+from jax_cookbook._runner.recipe_workers import RecipeWorkers, Setup
 from jax_cookbook._runner.scheduler import Steps
 from jax_cookbook._spec.claims import Claim
 from jax_cookbook._spec.conditions import Host
@@ -57,12 +57,12 @@ def _check(recipe: Recipe, mode: Mode, pool: WorkerPool) -> Steps[Outcome]:
         pending = [benchmark for benchmark in benchmarks if benchmark.is_open]
         for setup in dict.fromkeys(benchmark.setup for benchmark in pending):
             group = [benchmark for benchmark in pending if benchmark.setup == setup]
-            workers.select_setup(*setup)
+            workers.select_setup(setup)
             compare_outputs(workers, group)
             while any(benchmark.is_open for benchmark in group):
                 yield from add_run(workers, group)
                 workers.close()
-        workers.select_setup(None, None)
+        workers.select_setup(Setup())
         outcome = Outcome([benchmark.result(recipe.id) for benchmark in benchmarks])
         for index, sweep in enumerate(sweeps if mode == "large" else ()):
             yield from _sweep(workers, index, sweep, host, outcome)

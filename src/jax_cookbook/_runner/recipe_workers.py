@@ -1,6 +1,7 @@
 """Sends each request about a recipe to the worker whose process its variant declares."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from jax_cookbook._runner.pool import WorkerPool
 from jax_cookbook._runner.process import Worker, WorkerFailure
@@ -8,6 +9,14 @@ from jax_cookbook._runner.protocol import Answer, Load, Request, SelectSize, Sel
 from jax_cookbook._spec.process_config import ProcessConfig
 from jax_cookbook._spec.recipes import Recipe
 from jax_cookbook._system.free_cores import CoreGate
+
+
+class Setup(NamedTuple):
+    """The workload and the limits of a claim's workers. Claims with equal setups share them."""
+
+    workload: str | None = None
+    threads: int | None = None
+    cores: int | None = None
 
 
 class VariantFailure(WorkerFailure):
@@ -28,7 +37,7 @@ class RecipeWorkers:
         self.pool = pool
         self.gate = gate
         self._size: SelectSize | SelectWorkload | None = None
-        self._threads: int | None = None
+        self._setup = Setup()
         self._workers: dict[ProcessConfig, Worker] = {}
 
     def ask_recipe(self, request: Request[Answer]) -> Answer:
@@ -42,12 +51,12 @@ class RecipeWorkers:
         except WorkerFailure as failure:
             raise VariantFailure(variant, failure) from None
 
-    def select_setup(self, workload: str | None, threads: int | None) -> None:
-        """Makes later requests use this workload, in fresh workers with this many threads."""
-        size = SelectWorkload(workload) if workload else None
-        if (size, threads) != (self._size, self._threads):
+    def select_setup(self, setup: Setup) -> None:
+        """Makes later requests go to fresh workers with this setup, unless they have it."""
+        if setup != self._setup:
             self.close()
-            self._size, self._threads = size, threads
+            self._setup = setup
+            self._size = SelectWorkload(setup.workload) if setup.workload else None
 
     def select_size(self, sweep: int, size: int) -> None:
         """Makes every worker, including later ones, use the variants of a sweep at this size."""
@@ -62,7 +71,9 @@ class RecipeWorkers:
             self._workers.popitem()[1].close()
 
     def _worker(self, config: ProcessConfig) -> Worker:
-        config = replace(config, threads=self._threads)
+        config = replace(
+            config, threads=self._setup.threads, cores=self._setup.cores or config.cores
+        )
         if config in self._workers and not self._workers[config].is_alive:
             self._workers.pop(config).close()
         if config not in self._workers:
