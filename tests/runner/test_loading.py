@@ -6,7 +6,7 @@ import pytest
 from conftest import write_recipe
 
 from jax_cookbook._spec import requirements
-from jax_cookbook._spec.recipes import all_recipes
+from jax_cookbook._spec.recipes import all_recipes, select
 from jax_cookbook.errors import UsageError
 
 
@@ -18,6 +18,13 @@ def test_a_helper_wins_over_an_installed_module_and_another_recipe_does_not(tmp_
     assert "JSONDecodeError" in run.claims[0]["reason"]
     assert "(nox.py, line 3, called from mine.py, line " in run.claims[0]["reason"]
     assert "rerun with --verbose" in run.output
+
+
+def test_a_recipe_with_trailing_spaces_and_a_capital_suffix_is_shown_and_checked(tmp_path, check):
+    path = write_recipe(tmp_path / "DEMO.PY", setup="assert __file__.endswith('DEMO.PY')")
+    path.write_text(path.read_text().replace(":code]\n", ":code]  \n"))
+    assert select([str(path)])[0].code.startswith("def double")
+    assert check(path).verdicts == ["held"]
 
 
 @pytest.fixture

@@ -4,12 +4,14 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 
 from jax_cookbook._spec.recipes import is_recipe
+
+_NAME = "cookbook_recipe"
 
 
 class _HelperFinder:
@@ -33,7 +35,7 @@ def prefer_helpers_in(folder: Path) -> None:
 
 def load_recipe(path: Path) -> ModuleType:
     prefer_helpers_in(path.parent)
-    spec = spec_from_file_location("cookbook_recipe", path)
+    spec = spec_from_loader(_NAME, SourceFileLoader(_NAME, str(path)))  # whatever its suffix
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -18,7 +18,9 @@ from jax_cookbook._spec.requirements import libraries_among
 from jax_cookbook.errors import UsageError
 
 # The markers are those of pymdownx.snippets, which puts the same region on the recipe's page.
-_CODE_REGION = re.compile(r"^# --8<-- \[start:code\]\n(.*?)^# --8<-- \[end:code\]$", re.M | re.S)
+_CODE_REGION = re.compile(
+    r"^# --8<-- \[start:code\] *\n(.*?)^# --8<-- \[end:code\] *$", re.M | re.S
+)
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ def select(targets: Sequence[str]) -> list[Recipe]:
 
 
 def _resolve(target: str, book: list[Recipe]) -> list[Recipe]:
-    if target.endswith(".py"):
+    if target.lower().endswith(".py"):
         return [read_recipe(Path(target).expanduser())]
     name = target.replace("_", "-")
     if found := [recipe for recipe in book if name in (recipe.id, recipe.chapter)]:
