@@ -102,7 +102,7 @@ def test_from_the_home_page_to_a_fix_whose_copied_code_runs(open_page, tmp_path)
         == download.value.path().read_text().strip()
         == RECIPES["bucket-shapes"].code.strip()
     )
-    use = "\nprint(embed_in_buckets(jnp.eye(3), [np.array([0, 2])])[0])"
+    use = "\nprint(embed_in_buckets(dict(table=jnp.eye(3), layers=[]), [np.array([0, 2])])[0])"
     done = subprocess.run(
         [sys.executable, "-I", "-c", copied + use], capture_output=True, text=True
     )
