@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pasting import normal, paste
 
-from jax_cookbook._spec.recipes import all_recipes
+from jax_cookbook._spec.recipes import all_recipes, select
 
 
 @pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe: recipe.id)
@@ -33,12 +33,8 @@ def test_pasting_works_after_jax_has_started_and_changes_no_setting(recipe):
 
 
 def run_after_pasting(recipe_id, script, folder):
-    code = f"import jax\njax.numpy.ones(3) + 1\n{paste_text(recipe_id)}\n{script}"
+    code = f"import jax\njax.numpy.ones(3) + 1\n{select([recipe_id])[0].code}\n{script}"
     subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
-
-
-def paste_text(recipe_id):
-    return next(each.code for each in all_recipes() if each.id == recipe_id)
 
 
 def test_the_persistent_cache_can_be_turned_on_late_and_moved(tmp_path):
