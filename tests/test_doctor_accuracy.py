@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.doctor_accuracy.scoring import Score, meets_targets, score
-from benchmarks.doctor_accuracy.truth import Case
+from benchmarks.doctor_accuracy.truth import Case, confirm
 
 CASE = Case("jit", {"sort": 0.6, "fft": 0.3, "sine": 0.1})
 
@@ -22,3 +22,9 @@ def test_one_wrong_line_in_ten_is_allowed_but_no_share_that_is_far_off():
     assert meets_targets([right] * 9 + [second])
     assert not meets_targets([right] * 8 + [second] * 2)
     assert not meets_targets([right] * 9 + [far_off])
+
+
+def test_true_shares_are_the_mean_of_two_measurements_that_agree():
+    case = Case("jit", {"sort": 0.75, "sine": 0.25})
+    assert confirm(case, {"sort": 0.71875, "sine": 0.28125}, 0.0).shares["sort"] == 0.734375
+    assert confirm(case, {"sort": 0.65, "sine": 0.35}, 0.0) is None

@@ -13,7 +13,7 @@ from jax_cookbook._results.formatting import markdown_table
 from jax_cookbook._runner.environment import find_environment
 
 # Change the seed after tuning the doctor on these programs, so that the figures are for new ones.
-PROGRAMS_PER_SETTING, SEED = 6, 20261231
+PROGRAMS_PER_SETTING, SEED = 6, 20270101
 CLOSE, FAR = f"Within {MOST_ERROR:.0%}", f"More than {MOST_ERROR:.0%}"
 COLUMNS = (
     "Slowest line first",

@@ -13,6 +13,8 @@ from benchmarks.doctor_accuracy import program
 ROUNDS = 40
 # The stages, timed one by one, must add up to the whole, or their shares mean nothing.
 MOST_MISMATCH = 0.2
+# A share is known only if a second measurement gives the same, within this much.
+MOST_DISAGREEMENT = 0.05
 # There must be one slowest line, and it must not be the only one that matters.
 LEAST_LEAD, MOST_SHARE = 0.1, 0.8
 
@@ -41,11 +43,24 @@ def draw_cases(setting: str, count: int, rng: random.Random) -> tuple[list[Case]
     while len(cases) < count:
         drawn += 1
         names = rng.sample(list(program.ELEMENTWISE if setting == "fused" else program.STAGES), 4)
-        shares, mismatch = time_shares(setting, names)
-        second, first = sorted(shares.values())[-2:]
-        if mismatch <= MOST_MISMATCH and second + LEAST_LEAD <= first <= MOST_SHARE:
-            cases.append(Case(setting, shares, mismatch))
+        case = Case(setting, *time_shares(setting, names))
+        if _is_usable(case) and (confirmed := confirm(case, *time_shares(setting, names))):
+            cases.append(confirmed)
     return cases, drawn
+
+
+def confirm(case: Case, shares: dict[str, float], mismatch: float) -> Case | None:
+    """Returns the mean of two measurements of a program, or None if they disagree."""
+    if any(abs(case.shares[name] - share) > MOST_DISAGREEMENT for name, share in shares.items()):
+        return None
+    means = {name: (case.shares[name] + share) / 2 for name, share in shares.items()}
+    mean = Case(case.setting, means, (case.mismatch + mismatch) / 2)
+    return mean if _is_usable(mean) else None
+
+
+def _is_usable(case: Case) -> bool:
+    second, first = sorted(case.shares.values())[-2:]
+    return case.mismatch <= MOST_MISMATCH and second + LEAST_LEAD <= first <= MOST_SHARE
 
 
 def time_shares(setting: str, names: Sequence[str]) -> tuple[dict[str, float], float]:

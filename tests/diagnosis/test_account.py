@@ -116,6 +116,18 @@ def test_a_change_of_layout_is_charged_to_the_operation_that_needs_it():
     assert lines == {step.__code__.co_firstlineno + 2}
 
 
+def test_a_cumulative_sum_is_charged_for_its_transposes_and_not_for_its_neighbours():
+    def step(x, weights):
+        x = x @ weights
+        x = jnp.linalg.cholesky(x)
+        x = jnp.arctan2(x, 0.5)
+        return jnp.cumsum(x, axis=0)
+
+    found = instructions_of(step, normal(256, 256), normal(256, 256))
+    lines = {site_of(each).line for each in found if is_transposing_copy(each)}
+    assert lines == {step.__code__.co_firstlineno + 2, step.__code__.co_firstlineno + 4}
+
+
 def test_the_report_says_why_compiling_is_most_of_a_run():
     report = fill_report(Report(), scripted(recompiling.fresh_lambda, True))
     assert "`<lambda>`, compiled 10 times" in report.why_compiling

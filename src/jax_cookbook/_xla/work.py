@@ -91,6 +91,8 @@ def is_transposing_copy(instruction: Instruction) -> bool:
     if instruction.opcode != "copy":
         return False
     source = instruction.operands[0]
+    if source.opcode == "broadcast" and source.operands[0].largest.size == 1:
+        return False
     layouts = source.proto.shape.layout, instruction.proto.shape.layout
     return source.opcode == "transpose" or layouts[0] != layouts[1]
 

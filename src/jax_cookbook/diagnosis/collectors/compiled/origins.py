@@ -133,12 +133,16 @@ def _restore_lost_stacks(module: Module) -> None:
 
 
 def _is_lost(instruction: Instruction) -> bool:
-    # XLA also splits a long sum into windows. Unlike a cumulative sum's, they shrink the array.
-    if instruction.opcode == "reduce-window" and (
-        instruction.largest.bytes < instruction.operands[0].largest.bytes
-    ):
+    if instruction.opcode == "reduce-window" and not _is_cumulative(instruction):
         return False
     return not instruction.stack
+
+
+def _is_cumulative(instruction: Instruction) -> bool:
+    # XLA also splits a long sum into windows. Unlike a cumulative sum's, they shrink the array.
+    return instruction.opcode == "reduce-window" and (
+        instruction.largest.bytes >= instruction.operands[0].largest.bytes
+    )
 
 
 def user_sites(instruction: Instruction) -> list[Site]:
@@ -179,11 +183,19 @@ def _cause_of_layout_change(copy: Instruction) -> Instruction | None:
         return None
     kernel = copy.caller if copy.caller and copy.caller.opcode == "fusion" else copy
     after, before = (_nearest_with_fixed_layout(kernel, way) for way in ("users", "operands"))
+    if after and before and copy.operands[0].opcode == "parameter":
+        # Such a copy has the stack of what made the input, which says nothing about its purpose.
+        return (after if _is_row_major(copy.operands[0]) else before)[1]
     found = sorted(filter(None, (after, before)), key=lambda each: each[0])
     causes = [each for _, each in found]
     # With one on either side, the copy's own stack may tell which it is for.
     on_own_line = [each for each in causes if user_sites(each)[:1] == user_sites(copy)[:1]]
     return next(iter(on_own_line or causes), None)
+
+
+def _is_row_major(instruction: Instruction) -> bool:
+    order = list(instruction.proto.shape.layout.minor_to_major)
+    return order == sorted(order, reverse=True)
 
 
 def _nearest_with_fixed_layout(kernel: Instruction, way: str) -> tuple[int, Instruction] | None:
@@ -192,7 +204,7 @@ def _nearest_with_fixed_layout(kernel: Instruction, way: str) -> tuple[int, Inst
     while queue and seen < _MAX_NEIGHBOURS:
         (distance, each), seen = queue.popleft(), seen + 1
         for part in each.parts:
-            if part.opcode in _FIXED_LAYOUT and _has_line(part):
+            if (part.opcode in _FIXED_LAYOUT or _is_cumulative(part)) and _has_line(part):
                 return distance, part
         queue += ((distance + (each.opcode not in VIEWS), more) for more in getattr(each, way))
     return None
