@@ -13,7 +13,7 @@ from jax_cookbook._results.formatting import markdown_table
 from jax_cookbook._runner.environment import find_environment
 
 # Change the seed after tuning the doctor on these programs, so that the figures are for new ones.
-PROGRAMS_PER_SETTING, SEED = 6, 20270101
+PROGRAMS_PER_SETTING, SEED = 6, 20270102
 CLOSE, FAR = f"Within {MOST_ERROR:.0%}", f"More than {MOST_ERROR:.0%}"
 COLUMNS = (
     "Slowest line first",
@@ -33,13 +33,20 @@ def summary(scores: list[Score]) -> tuple[str, ...]:
     )
 
 
-def measure(case: truth.Case) -> dict[str, Score]:
-    """Scores every profiler on one program, and prints the shares that each of them found."""
-    found = {name: profiler(case) for name, profiler in PROFILERS.items()}
+def measure(drawn: truth.Case) -> tuple[truth.Case, dict[str, Score]] | None:
+    """Scores every profiler on one program, and prints the shares that each of them found.
+
+    The true shares drift with the machine's load, so they are measured just before and just after
+    the doctor's run. If they have changed, there is no result, whatever the doctor found.
+    """
+    found = {DOCTOR: PROFILERS[DOCTOR](drawn)}
+    if not (case := truth.confirm(drawn, *truth.time_shares(drawn.setting, list(drawn.shares)))):
+        return None
+    found |= {name: profiler(case) for name, profiler in PROFILERS.items() if name != DOCTOR}
     heading = f"{case.setting}: truth, off by {case.mismatch:.0%}"
     for name, shares in {heading: case.shares, **found}.items():
         print(f"{name:30}", *(f"{stage} {each:4.0%}" for stage, each in shares.items()), flush=True)
-    return {name: score(case, shares) for name, shares in found.items()}
+    return case, {name: score(case, shares) for name, shares in found.items()}
 
 
 def main() -> None:
@@ -48,9 +55,12 @@ def main() -> None:
     mismatches: list[float] = []
     for setting in program.SETTINGS:
         rng = random.Random(f"{SEED} {setting}")
-        cases, tried = truth.draw_cases(setting, PROGRAMS_PER_SETTING, rng)
-        settings[setting], drawn = list(map(measure, cases)), drawn + tried
-        mismatches += [case.mismatch for case in cases]
+        settings[setting] = []
+        while len(settings[setting]) < PROGRAMS_PER_SETTING:
+            drawn += 1
+            if (case := truth.draw(setting, rng)) and (measured := measure(case)):
+                mismatches.append(measured[0].mismatch)
+                settings[setting].append(measured[1])
     rows = [row for each in settings.values() for row in each]
     by_tool = [(name, *summary([row[name] for row in rows])) for name in PROFILERS]
     by_setting = [

@@ -36,17 +36,11 @@ class Case:
         return max(self.shares, key=self.shares.__getitem__)
 
 
-def draw_cases(setting: str, count: int, rng: random.Random) -> tuple[list[Case], int]:
-    """Returns programs whose costs are known, and how many were drawn to find them."""
-    cases: list[Case] = []
-    drawn = 0
-    while len(cases) < count:
-        drawn += 1
-        names = rng.sample(list(program.ELEMENTWISE if setting == "fused" else program.STAGES), 4)
-        case = Case(setting, *time_shares(setting, names))
-        if _is_usable(case) and (confirmed := confirm(case, *time_shares(setting, names))):
-            cases.append(confirmed)
-    return cases, drawn
+def draw(setting: str, rng: random.Random) -> Case | None:
+    """Returns a random program with its shares, or None if its lines have no separate costs."""
+    names = rng.sample(list(program.ELEMENTWISE if setting == "fused" else program.STAGES), 4)
+    case = Case(setting, *time_shares(setting, names))
+    return case if _is_usable(case) else None
 
 
 def confirm(case: Case, shares: dict[str, float], mismatch: float) -> Case | None:
