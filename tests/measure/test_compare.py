@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from jax_cookbook import OutputMismatch, compare
+from jax_cookbook import OutputMismatch, Variant, compare
 from jax_cookbook._measure import timing
 
 
@@ -289,3 +289,11 @@ def test_what_cannot_be_copied_is_shared_and_unchanged_numpy_arrays_are_the_user
         box = NotAPytree([view, threading.Lock()])
         compare(clock.costing(0.2, read), clock.costing(0.1, read), box, *shared)
     assert all(map(operator.is_, seen[-1], (view, *shared[:3])))
+
+
+def test_waiting_for_background_work_follows_each_call_and_is_not_timed(clock):
+    waits = []
+    after = clock.costing(5.0, lambda: waits.append(clock.now))
+    variant = Variant(clock.costing(0.25), after=after)
+    assert [timing.time_call(variant) for _ in range(2)] == [0.25, 0.25]
+    assert waits == [5.25, 10.5]

@@ -14,6 +14,7 @@ from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from jax_cookbook import memory_plan
+from jax_cookbook._spec.recipes import select
 from jax_cookbook._spec.targets import parse_target
 from jax_cookbook._xla import compilers
 from jax_cookbook.errors import UsageError
@@ -110,3 +111,10 @@ def test_the_doctor_plans_a_program_that_this_machine_cannot_run(tmp_path):
 
 def test_a_missing_compiler_is_named_although_another_is_installed():
     assert_refused(cookbook("check", "--target", "tpu-v5e", "remat"), "pip install", "jax[tpu]")
+
+
+def test_a_pallas_kernel_is_compiled_for_the_target_and_stores_no_scores():
+    code = {}
+    exec(select(["pallas-kernel"])[0].code, code)
+    plan = memory_plan(code["with_pallas"], shape(8192, 16), shape(8192, 16), target="a100")
+    assert plan.peak_bytes < 8192**2 / 10

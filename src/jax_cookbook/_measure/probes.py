@@ -25,7 +25,9 @@ from jax_cookbook.errors import MeasurementError, Skip
 
 def output_of(variant: Variant) -> Leaves:
     """Calls the variant, and fetches the part of its result that is compared."""
-    return to_host(variant.output(timing.call(variant, timing.arguments(variant))))
+    result = timing.call(variant, timing.arguments(variant))
+    variant.after()
+    return to_host(variant.output(result))
 
 
 def numerical_error(variant: Variant) -> float:
@@ -152,4 +154,5 @@ def python_calls(variant: Variant, function: Callable[..., Any] | None = None) -
     finally:
         sys.setprofile(previous)
     jax.block_until_ready(result)
+    variant.after()
     return calls

@@ -70,7 +70,9 @@ def time_call(variant: Variant, args: tuple[Any, ...] | None = None) -> float:
     # Freeing a result is part of its cost, unless it lives in a buffer that set-up made.
     if not variant.donates:
         del result
-    return clock() - start
+    seconds = clock() - start
+    variant.after()
+    return seconds
 
 
 class SteadyTimer:
@@ -158,6 +160,7 @@ def time_from_cold(variant: Variant) -> float:
         start = clock()
         call(variant, args)
         seconds = clock() - start
+    variant.after()
     _cold_compilations[variant] = compilations.count
     return seconds
 

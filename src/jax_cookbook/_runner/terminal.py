@@ -12,6 +12,7 @@ from rich.text import Text
 
 from jax_cookbook._results import break_even, formatting
 from jax_cookbook._results.formatting import describe_settings
+from jax_cookbook._results.highlights import highlights
 from jax_cookbook._results.schema import NEEDS_LARGE, ClaimResult, Results
 from jax_cookbook._spec.requirements import install_command
 from jax_cookbook._text import one_line, plural
@@ -86,6 +87,10 @@ class LogReporter:
                 self._explain(claim, results)
         seconds = sum(recipe.seconds for recipe in results.recipes)
         self.console.print()
+        if summary := highlights(results):
+            for line in summary:
+                self._print(line)
+            self.console.print()
         tally = formatting.tally(results.claims, self._is_compiled)
         self._print(f"{tally} in {seconds:.0f} s on {results.environment}", "bold")
         if missing := [name for claim in results.claims for name in claim.missing]:

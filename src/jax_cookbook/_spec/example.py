@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable
 
 from jax_cookbook._spec.regions import region_lines, without_markers
+from jax_cookbook._spec.requirements import distribution_of
 
 _Import = ast.Import | ast.ImportFrom
 
@@ -53,10 +54,10 @@ def complete_example(source: str) -> str | None:
 
 
 def imported_packages(example: str) -> list[str]:
-    """Returns the top-level packages, outside the standard library, that a script imports."""
+    """Returns the packages outside the standard library that a script imports, by pip's names."""
     imports = (node for node in ast.walk(ast.parse(example)) if isinstance(node, _Import))
     packages = {module.partition(".")[0] for node in imports for module in _modules(node)}
-    return sorted(packages - sys.stdlib_module_names)
+    return sorted(map(distribution_of, packages - sys.stdlib_module_names))
 
 
 def _with_dependencies(roots: list[ast.stmt], module: ast.Module) -> list[ast.stmt]:

@@ -15,9 +15,14 @@ from jax_cookbook.errors import UsageError
 OLDEST_JAX = "jax>=0.8"
 
 
+def distribution_of(module: str) -> str:
+    """Returns the name under which pip installs a top-level module."""
+    return "orbax-checkpoint" if module == "orbax" else module
+
+
 def libraries_among(modules: Iterable[str]) -> list[str]:
     """Returns the requirements of the `recipes` extra that provide one of these modules."""
-    imported = set(modules)
+    imported = set(map(distribution_of, modules))
     return [f"{each.name}{each.specifier}" for each in _recipes_extra() if each.name in imported]
 
 

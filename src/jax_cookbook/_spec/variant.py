@@ -17,6 +17,8 @@ class Variant:
         output: Picks what to compare from the function's result. It is not timed.
         reference: Computes the true output, in float64. The variant must match it within the
             claim's tolerance, and its error is shown beside its speed.
+        after: Waits for work that the function leaves running in the background, so that the work
+            cannot slow the next sample. It runs after each call, and is not timed.
     """
 
     def __init__(
@@ -27,6 +29,7 @@ class Variant:
         recompiles: bool = False,
         output: Callable[[Any], Any] = lambda result: result,
         reference: Callable[[], Any] | None = None,
+        after: Callable[[], Any] = lambda: None,
     ) -> None:
         if not callable(function):
             raise TypeError(
@@ -39,6 +42,7 @@ class Variant:
         self.recompiles = recompiles
         self.output = output
         self.reference = reference
+        self.after = after
 
 
 # What a recipe's variants() returns. An entry with costly inputs can be a function that builds it.

@@ -55,7 +55,17 @@ def lower(target: Target, function: Callable[..., Any], /, *args: Any, **kwargs:
     """Lowers a function for a target. Only the arguments' shapes and shardings are used."""
     check_compiler(target)
     jitted: Any = function if hasattr(function, "lower") else jax.jit(function)
-    return jax_internals.lower_for(PLATFORMS[target.backend], jitted, args, kwargs)
+    platform = PLATFORMS[target.backend]
+    try:
+        return jax_internals.lower_for(platform, jitted, args, kwargs)
+    except RuntimeError as error:
+        if "AbstractDevice" not in str(error):
+            raise
+    # A Pallas kernel is lowered for one kind of device, which it reads from the current mesh.
+    device = jax.sharding.AbstractDevice(target.device_kind, None, platform)
+    mesh = jax.sharding.get_abstract_mesh().update(abstract_device=device)
+    with jax.sharding.use_abstract_mesh(mesh):
+        return jax_internals.lower_for(platform, jitted, args, kwargs)
 
 
 def compile_with_buffers(target: Target, lowering: Any) -> tuple[Any, Any | None]:

@@ -13,6 +13,8 @@ PatternKind = Literal[
     "collective in condition",
     "all-gather",
     "convolution",
+    "stencil",
+    "tiny matrices",
     "gamma",
     "draws in loop",
     "sort and slice",

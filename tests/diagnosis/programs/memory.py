@@ -63,7 +63,7 @@ def diffuse(field, _):
     return field + 0.1 * jnp.sin(jnp.roll(field, 1) - field), None
 
 
-@finds("scan-memory", "10,000 steps", "checkpoint", recipe="remat")
+@finds("scan-memory", "10,000 steps", "checkpoint", recipe="long-simulation-gradients")
 def gradient_of_a_simulation(slow):
     def block(field, _):
         return lax.scan(diffuse, field, length=100)
@@ -76,7 +76,7 @@ def gradient_of_a_simulation(slow):
     plan(jax.grad(loss), (20_000,))
 
 
-@finds("scan-memory", "5,000 steps", recipe="remat")
+@finds("scan-memory", "5,000 steps", recipe="long-simulation-gradients")
 def gradient_of_a_fori_loop(slow):
     def loss(field):
         body = lambda _, field: diffuse(field, None)[0]  # noqa: E731

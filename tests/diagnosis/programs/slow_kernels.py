@@ -24,7 +24,7 @@ def cache_that_is_not_donated(slow):
         cache = jax.block_until_ready(step(cache, position, key))
 
 
-@finds("buffer-copy", "is donated", recipe="donate-buffers")
+@finds("buffer-copy", "is donated", recipe="in-place-updates")
 def read_before_the_write(slow):
     @partial(jax.jit, donate_argnums=0)
     def step(table, row):
@@ -36,7 +36,7 @@ def read_before_the_write(slow):
         table, _ = jax.block_until_ready(step(table, row))
 
 
-@finds("buffer-copy", "selects between", recipe="vmap-of-cond")
+@finds("buffer-copy", "selects between", recipe="in-place-updates")
 def write_under_a_condition(slow):
     def append(log, position, value):
         if slow:
@@ -158,7 +158,28 @@ def long_filter(slow):
     repeat(step, normal(20_000), normal(2000))
 
 
-@finds("cheaper-operation", "gamma", recipe="bulk-random")
+@finds("cheaper-operation", "only 9 weights", recipe="stencils")
+def small_stencil(slow):
+    @jax.jit
+    def step(field, kernel):
+        if slow:
+            return jax.scipy.signal.convolve2d(field, kernel, mode="valid")  # here
+        return sum(w * field[i : i + 254, 1:-1] for i, w in enumerate(kernel[:, 1]))
+
+    repeat(step, normal(256, 256), normal(3, 3))
+
+
+@finds("cheaper-operation", "20,000 tiny matrices", recipe="small-matrices")
+def many_small_solves(slow):
+    @jax.jit
+    def step(a, b):
+        return jnp.linalg.solve(a, b)  # here
+
+    shape = (20_000, 3) if slow else (8, 128)
+    repeat(step, normal(*shape, shape[1]), normal(*shape, 1))
+
+
+@finds("cheaper-operation", "gamma", recipe="cheap-sampling")
 def gamma_after_a_split(slow):
     @jax.jit
     def step(key):

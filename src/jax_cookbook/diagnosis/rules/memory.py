@@ -22,7 +22,8 @@ _FIXES: dict[Transform, tuple[str, str]] = {
     ),
     "jacobian": (
         "vmap-map-loop",
-        f"The Jacobian computes all rows or columns at once. Compute a few at a time {_CHUNKS}",
+        f"The Jacobian computes all rows or columns at once. Compute a few at a time {_CHUNKS} If "
+        "it is mostly zeros, see the recipe sparse-jacobians.",
     ),
     "vmap": ("vmap-map-loop", f"vmap holds it for the whole batch. Split the batch {_CHUNKS}"),
     "attention": (
@@ -76,7 +77,7 @@ def _long_scan(plan: Plan) -> Finding | None:
             f"{what}. Wrap the body in `jax.checkpoint`, or checkpoint blocks of steps, to "
             "recompute them instead."
         )
-        return estimated("scan-memory", site, None, "remat", message)
+        return estimated("scan-memory", site, None, "long-simulation-gradients", message)
     message = (
         f"This scan stacks its outputs from each of its {lead.steps:,} steps: {what}. Return "
         "only what you use, or reduce the outputs in the carry."

@@ -35,14 +35,14 @@ _ADVICE: dict[PatternKind, _Advice] = {
     ),
     "donated copy": _Advice(
         "buffer-copy",
-        "donate-buffers",
+        "in-place-updates",
         "`{name}` ({type}, {size}) is donated, but `{program}` still copies all of it on every "
         "call, because the old array is also read. Write first, and then read from the updated "
         "array.",
     ),
     "loop copy": _Advice(
         "buffer-copy",
-        "donate-buffers",
+        "in-place-updates",
         "Every step of the loop copies a whole buffer ({type}, {size}) to change a few elements, "
         "because the old buffer is also read. Write first, and then read from the updated buffer.",
     ),
@@ -51,11 +51,12 @@ _ADVICE: dict[PatternKind, _Advice] = {
         "scan-long-loops",
         "Differentiating this loop makes every step copy a whole buffer ({type}, {size}) to "
         "change a few elements. Use a `scan` that carries only what the next step needs, or give "
-        "the solver its own derivative with `lax.custom_linear_solve` or `jax.custom_vjp`.",
+        "the solver its own derivative with `lax.custom_linear_solve` or `jax.custom_vjp`, as the "
+        "recipe implicit-differentiation shows.",
     ),
     "guarded write": _Advice(
         "buffer-copy",
-        "vmap-of-cond",
+        "in-place-updates",
         "This line selects between a whole buffer ({type}, {size}) and an updated copy of it, as "
         "`jnp.where` does, and `lax.cond` under vmap. So every write copies the buffer. Apply the "
         'condition to the index or the value instead, for example with `mode="drop"`.',
@@ -87,9 +88,21 @@ _ADVICE: dict[PatternKind, _Advice] = {
         'An FFT convolution, such as `jax.scipy.signal.convolve(..., method="fft")`, needs far '
         "fewer operations.",
     ),
+    "stencil": _Advice(
+        "cheaper-operation",
+        "stencils",
+        "This convolution has one channel and only {name} weights, which XLA's general routine "
+        "runs slowly on a CPU. A sum of shifted slices fuses into one loop.",
+    ),
+    "tiny matrices": _Advice(
+        "cheaper-operation",
+        "small-matrices",
+        "This line calls LAPACK once for each of {name} tiny matrices, and the calls cost more "
+        "than their arithmetic. For well-conditioned matrices, write out the formula instead.",
+    ),
     "gamma": _Advice(
         "cheaper-operation",
-        "bulk-random",
+        "cheap-sampling",
         "The exact gamma sampler runs a rejection loop, with a key of its own, for every element. "
         'If an approximation will do, JAX 0.12 has `jax.random.gamma(..., method="approximate")`.',
     ),

@@ -1,8 +1,11 @@
 """Recognizes the instructions of a compiled program that are known to waste time."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
+
+import jax
 
 from jax_cookbook._xla import work
 from jax_cookbook._xla.hlo import COLLECTIVES
@@ -14,7 +17,8 @@ from jax_cookbook.diagnosis.costs import Pattern, PatternKind, Site
 
 # docs/doctor/rules/ gives the reason for each.
 MIN_BYTES_PER_CALL, MIN_BYTES_PER_STEP = 1_000_000, 32_000
-MIN_KERNEL_TAPS = 256
+MIN_KERNEL_TAPS, MAX_STENCIL_TAPS = 256, 25
+MAX_SIDE_OF_TINY_MATRIX, MIN_TINY_MATRICES = 3, 1000
 MAX_ELEMENTS_OF_SMALL_DRAW = 1024
 MIN_BYTES_OF_FUSED_ARRAY = 200_000_000
 MIN_SAVING_OF_ORDER = 4
@@ -149,7 +153,7 @@ def _replicated_work(gather: Instruction) -> list[Instruction]:
 
 
 def _convolution(kernel: Instruction, program: Executable) -> _Match | None:
-    """Recognizes a signal's convolution with a long filter, and not a network's layer."""
+    """Recognizes a signal's convolution with a long or a tiny filter, and not a network's layer."""
     for each in kernel.parts:
         if each.opcode == "convolution":
             signal, weights = (operand.largest for operand in each.operands)
@@ -161,7 +165,23 @@ def _convolution(kernel: Instruction, program: Executable) -> _Match | None:
             is_dense = SMALL_PART * each.largest.size >= signal.size
             if taps >= MIN_KERNEL_TAPS and has_one_channel and is_dense:
                 return _Match("convolution", each, (kernel,), f"{taps:,}")
+            if weights.size == taps <= MAX_STENCIL_TAPS and is_dense and _is_on_cpu():
+                return _Match("stencil", each, (kernel,), str(taps))
     return None
+
+
+def _is_on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def _tiny_matrices(kernel: Instruction, program: Executable) -> _Match | None:
+    """Recognizes LAPACK's steps of a solve or an inverse, on a large batch of tiny matrices."""
+    if kernel.opcode != "custom-call" or not re.match("lapack_.(getrf|trsm)", kernel.target):
+        return None
+    *batch, side, _ = kernel.operands[0].largest.shape
+    if side > MAX_SIDE_OF_TINY_MATRIX or math.prod(batch) < MIN_TINY_MATRICES:
+        return None
+    return _Match("tiny matrices", kernel, (kernel,), f"{math.prod(batch):,}")
 
 
 def _random(kernel: Instruction, program: Executable) -> _Match | None:
@@ -252,6 +272,7 @@ _RECOGNIZERS: tuple[Callable[[Instruction, Executable], _Match | None], ...] = (
     _copy,
     _collective,
     _convolution,
+    _tiny_matrices,
     _sort_and_slice,
     _inverse,
     _one_hot,
