@@ -80,11 +80,11 @@ def package_with_libraries(session: nox.Session) -> list[str]:
         return [".[recipes]"]
     # Flax needs Orbax, which has paths of 238 characters. No folder is short enough for those.
     session.warn(
-        "Windows long paths are off, so Flax is left out and its recipes are skipped. "
+        "Windows long paths are off, so the recipes that use Flax or Orbax are skipped. "
         "To turn them on, see https://pip.pypa.io/warnings/enable-long-paths"
     )
     extras = nox.project.load_toml("pyproject.toml")["project"]["optional-dependencies"]
-    return [".", *(each for each in extras["recipes"] if not each.startswith("flax"))]
+    return [".", *(each for each in extras["recipes"] if not each.startswith(("flax", "orbax")))]
 
 
 def install(session: nox.Session, *groups: str, build: str = "cpu", pinned: bool = True) -> None:
@@ -338,6 +338,13 @@ def overhead(session: nox.Session) -> None:
     """Measure what the doctor costs a healthy loop, in time and in memory. Takes a few minutes."""
     install(session)
     session.run("python", "-m", "benchmarks.doctor_overhead", *session.posargs)
+
+
+@nox.session
+def case_studies(session: nox.Session) -> None:
+    """Run the case studies and record their results. Installs PyTorch, and downloads GPT-2."""
+    install(session, "case-studies")
+    session.run("python", "-m", "benchmarks.case_studies", *session.posargs)
 
 
 @nox.session

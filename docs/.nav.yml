@@ -3,6 +3,7 @@ nav:
   - Home: index.md
   - Guide: guide
   - Recipes: recipes
+  - Case studies: case-studies
   - Quick answers:
       - checklist.md
       - questions.md

@@ -10,4 +10,6 @@ nav:
   - host
   - parallel
   - pytrees
+  - training
   - transformers
+  - scientific

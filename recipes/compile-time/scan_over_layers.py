@@ -25,6 +25,16 @@ def loss_with_loop(layers: list, x: jax.Array) -> jax.Array:
     return jnp.mean(x**2)
 
 
+jitted_block = jax.jit(block)
+
+
+# In between: JAX traces the block once, but XLA still compiles a copy for each layer.
+def loss_with_inner_jit(layers: list, x: jax.Array) -> jax.Array:
+    for layer in layers:
+        x = jitted_block(x, layer)
+    return jnp.mean(x**2)
+
+
 # Fast: one dict of arrays whose first axis is the layer. Stack once, outside the training step.
 # Unlike np.stack, jnp.stack keeps the weights on their devices.
 # --8<-- [start:after]
@@ -56,6 +66,7 @@ def main() -> None:
     stacked = stack(layers)  # once, when you create the model
     # --8<-- [end:after]
     print(f"loss_with_loop: {jax.jit(loss_with_loop)(layers, x):.4f}")
+    print(f"loss_with_inner_jit: {jax.jit(loss_with_inner_jit)(layers, x):.4f}")
     print(f"loss_with_scan: {jax.jit(loss_with_scan)(stacked, x):.4f}")
 
     loop_grads = jax.jit(jax.grad(loss_with_loop))(layers, x)  # a list of dicts
@@ -66,7 +77,10 @@ def main() -> None:
 
 # --8<-- [end:code]
 
+from collections.abc import Callable
+
 from jax_cookbook import (
+    COLD_TIME,
     COMPILE_TIME,
     COMPILED_MEMORY,
     HLO_INSTRUCTIONS,
@@ -87,7 +101,16 @@ def variants(width: int = 64, depth: int = 48) -> Variants:
     shapes = {"qkv": (width, 3 * width), "up": (width, 4 * width), "down": (4 * width, width)}
     layers = [{name: normal(*shapes[name], scale=0.02) for name in shapes} for _ in range(depth)]
     stacked, x = stack(layers), normal(32, width)
+
+    def tracing(loss: Callable) -> Variant:
+        def trace(*args: object) -> bool:
+            return jax.jit(loss).trace(*args).out_info.shape == ()
+
+        return Variant(trace, layers, x)
+
     return {
+        "tracing the loop": tracing(loss_with_loop),
+        "tracing with inner jit": tracing(loss_with_inner_jit),
         "loop": Variant(jax.jit(loss_with_loop), layers, x),
         "scan": Variant(jax.jit(loss_with_scan), stacked, x),
         "grad of loop": Variant(jax.jit(jax.grad(loss_with_loop)), layers, x, output=stack),
@@ -102,6 +125,13 @@ CLAIMS = [
     Claim("loop", "scan", at_least(1.5, when=When(cores=2)), at_least(1.2), metric=COMPILE_TIME),
     Claim("loop", "scan"),
     Claim("loop", "scan", at_least(5), metric=HLO_INSTRUCTIONS),
+    Claim(
+        "tracing the loop",
+        "tracing with inner jit",
+        at_least(2),
+        metric=COLD_TIME,
+        myth="inner-jit-never-helps",
+    ),
     *(
         Claim("grad of loop", "grad of scan", metric=metric, large=True)
         for metric in (COMPILE_TIME, RUN_TIME, COMPILED_MEMORY)

@@ -172,6 +172,7 @@ CLAIMS = [
         "while_loop, shard_map",
         at_least(2, when=When(devices=2)),
         metric=COLLECTIVES,
+        myth="independent-work",
     ),
 ]
 

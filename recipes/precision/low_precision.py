@@ -47,6 +47,12 @@ def matmul_int8(a: tuple[jax.Array, jax.Array], b: tuple[jax.Array, jax.Array]) 
     return jnp.matmul(a[0], b[0], preferred_element_type=jnp.int32) * a[1] * b[1]
 
 
+# Only the weights are int8. They are converted to the dtype of `x` for the multiplication.
+@jax.jit
+def matmul_int8_weights(x: jax.Array, weights: tuple[jax.Array, jax.Array]) -> jax.Array:
+    return (x @ weights[0].astype(x.dtype)) * weights[1]
+
+
 def make_step(dot: Callable, optimizer: optax.GradientTransformation) -> Callable:
     def loss_fn(layers: list, x: jax.Array, y: jax.Array) -> jax.Array:
         for weights in layers:
@@ -107,6 +113,7 @@ def main() -> None:
         "matmul, float16": matmul(a.astype(jnp.float16), b.astype(jnp.float16)),
         "matmul_bfloat16": matmul_bfloat16(a, b),
         "matmul_int8": matmul_int8(quantize(a, axis=1), quantize(b, axis=0)),
+        "matmul_int8_weights": matmul_int8_weights(a, quantize(b, axis=0)),
     }
     for name, result in results.items():
         error = np.abs(np.asarray(result, np.float64) - exact).max() / np.abs(exact).max()
@@ -135,6 +142,7 @@ from jax_cookbook import (
     by_backend,
     check_file,
     no_better_than,
+    normal_arrays,
     worse_by,
 )
 
@@ -163,7 +171,18 @@ def variants() -> Variants:
             step, *args, donates=True, output=lambda out: out[1], reference=exact_gradients
         )
 
+    @cache
+    def row_and_weights() -> tuple[jax.Array, jax.Array]:
+        normal = normal_arrays()
+        return normal(1, 3200), normal(3200, 3200)
+
+    def one_row(function: Callable, prepare: Callable) -> Variant:
+        row, weights = row_and_weights()
+        return Variant(function, row, prepare(weights))
+
     return {
+        "float32 row": lambda: one_row(matmul, jnp.asarray),
+        "int8 weights": lambda: one_row(matmul_int8_weights, partial(quantize, axis=0)),
         "float32": product(matmul, jnp.float32),
         "bfloat16": product(matmul, jnp.bfloat16),
         "bfloat16 into float32": product(matmul_bfloat16, jnp.bfloat16),
@@ -201,6 +220,12 @@ CLAIMS = [
         "bfloat16 softmax",
         no_better_than(1.1, when=When(backend="cpu")),
         myth="bfloat16",
+    ),
+    Lossy(
+        "float32 row",
+        "int8 weights",
+        no_better_than(1.1, when=When(backend="cpu")),
+        myth="int8-weights",
     ),
     Lossy("float32 step", "mixed step", at_least(1.2, when=cpu(jax=">=0.12"))),
     Lossy(

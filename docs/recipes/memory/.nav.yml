@@ -5,3 +5,5 @@ nav:
   - remat.md
   - accumulate-gradients.md
   - scan-outputs.md
+  - host-offload.md
+  - in-place-updates.md

@@ -10,4 +10,5 @@ nav:
   - top-k.md
   - fft-convolution.md
   - bulk-random.md
+  - cheap-sampling.md
   - loop-overhead.md

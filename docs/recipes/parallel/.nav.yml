@@ -7,3 +7,4 @@ nav:
   - collectives.md
   - multi-host.md
   - limit-cpu-threads.md
+  - pallas-kernel.md

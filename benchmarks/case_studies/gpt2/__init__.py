@@ -1,0 +1,1 @@
+"""Greedy text generation with the pretrained GPT-2."""

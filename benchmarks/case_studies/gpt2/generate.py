@@ -1,0 +1,181 @@
+"""Generates text with GPT-2, in five ways from slow to fast. Run it with a step's name."""
+
+import sys
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+MODEL, LAYERS, HEADS = "openai-community/gpt2", 12, 12
+PROMPT_LENGTH = 64
+TEXT = (
+    "The harbour town had one bakery, two ferries and a lighthouse that nobody had climbed in "
+    "years. Every morning the baker carried the first loaves down to the quay, where the crews "
+    "were already arguing about the weather. In the autumn a surveyor arrived with a trunk full "
+    "of instruments, and asked for a room with a view of the water. She said that she had come to "
+    "measure the tides, but the children noticed that she spent most of her evenings walking "
+    "around the foot of the old tower, counting her steps and writing the numbers in a small book."
+)
+Weights = dict[str, jax.Array]
+
+
+# --8<-- [start:model]
+def load() -> Weights:
+    stored = load_file(hf_hub_download(MODEL, "model.safetensors"))
+    # The file also holds a causal mask for each layer, under the name "attn.bias".
+    return {name: jnp.asarray(x) for name, x in stored.items() if not name.endswith(".attn.bias")}
+
+
+def norm(w: Weights, name: str, x: jax.Array) -> jax.Array:
+    standardized = (x - x.mean(-1, keepdims=True)) * jax.lax.rsqrt(x.var(-1, keepdims=True) + 1e-5)
+    return standardized * w[f"{name}.weight"] + w[f"{name}.bias"]
+
+
+def dense(w: Weights, name: str, x: jax.Array) -> jax.Array:
+    return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
+
+
+def features(
+    w: Weights, tokens: Any, cache: Any = None, start: Any = 0, dense: Any = dense
+) -> tuple[jax.Array, list]:
+    """Runs the tokens at the positions from `start` on. Also returns the keys and values."""
+    (batch, length), new_cache = tokens.shape, []
+    positions = start + jnp.arange(length)
+    x = w["wte.weight"][tokens] + w["wpe.weight"][positions]
+    for i in range(LAYERS):
+        qkv = dense(w, f"h.{i}.attn.c_attn", norm(w, f"h.{i}.ln_1", x))
+        qkv = qkv.reshape(batch, length, 3, HEADS, -1).transpose(2, 0, 3, 1, 4)
+        q, k, v = qkv.reshape(3, batch * HEADS, length, -1)
+        if cache is not None:
+            k = jax.lax.dynamic_update_slice_in_dim(cache[i][0], k, start, axis=1)
+            v = jax.lax.dynamic_update_slice_in_dim(cache[i][1], v, start, axis=1)
+        new_cache.append((k, v))
+        is_visible = jnp.arange(k.shape[1]) <= positions[:, None]
+        heads = jax.nn.softmax(q @ k.mT / q.shape[-1] ** 0.5, where=is_visible) @ v
+        heads = heads.reshape(batch, HEADS, length, -1).swapaxes(1, 2).reshape(x.shape)
+        x += dense(w, f"h.{i}.attn.c_proj", heads)
+        hidden = jax.nn.gelu(dense(w, f"h.{i}.mlp.c_fc", norm(w, f"h.{i}.ln_2", x)))
+        x += dense(w, f"h.{i}.mlp.c_proj", hidden)
+    return norm(w, "ln_f", x), new_cache
+
+
+# --8<-- [end:model]
+
+
+# --8<-- [start:draft]
+@jax.jit
+def logits(w: Weights, tokens: jax.Array) -> jax.Array:
+    return features(w, tokens)[0] @ w["wte.weight"].T
+
+
+def draft(w: Weights, prompt: jax.Array, count: int) -> jax.Array:
+    tokens = prompt
+    for _ in range(count):
+        tokens = jnp.concatenate([tokens, logits(w, tokens)[:, -1:].argmax(-1)], axis=1)
+    return tokens[:, -count:]
+
+
+# --8<-- [end:draft]
+
+
+# --8<-- [start:fixed_length]
+@jax.jit(static_argnames="count")
+def fixed_length(w: Weights, prompt: jax.Array, count: int) -> jax.Array:
+    def add_token(position: jax.Array, tokens: jax.Array) -> jax.Array:
+        last = features(w, tokens)[0][:, position - 1]
+        return tokens.at[:, position].set((last @ w["wte.weight"].T).argmax(-1))
+
+    tokens = jnp.pad(prompt, ((0, 0), (0, count)))
+    return jax.lax.fori_loop(prompt.shape[1], tokens.shape[1], add_token, tokens)[:, -count:]
+
+
+# --8<-- [end:fixed_length]
+
+
+# --8<-- [start:cached]
+def decode(w: Weights, prompt: jax.Array, count: int, choose: Any, dense: Any = dense) -> jax.Array:
+    def add_token(state: tuple, position: jax.Array) -> tuple[tuple, jax.Array]:
+        x, cache = features(w, state[0][:, None], state[1], position, dense)
+        token = choose(x[:, 0])
+        return (token, cache), token
+
+    x, cache = features(w, prompt, dense=dense)
+    cache = jax.tree.map(lambda each: jnp.pad(each, ((0, 0), (0, count), (0, 0))), cache)
+    first = choose(x[:, -1])
+    _, others = jax.lax.scan(add_token, (first, cache), prompt.shape[1] + jnp.arange(count - 1))
+    return jnp.concatenate([first[None], others]).T
+
+
+@jax.jit(static_argnames="count")
+def cached(w: Weights, prompt: jax.Array, count: int) -> jax.Array:
+    return decode(w, prompt, count, lambda x: (x @ w["wte.weight"].T).argmax(-1))
+
+
+# --8<-- [end:cached]
+
+
+# --8<-- [start:swapped_head]
+@jax.jit(static_argnames="count")
+def swapped_head(w: Weights, prompt: jax.Array, count: int) -> jax.Array:
+    return decode(w, prompt, count, lambda x: (w["wte.weight"] @ x.T).argmax(0))
+
+
+# --8<-- [end:swapped_head]
+
+
+# --8<-- [start:tuned]
+def arranged(w: Weights, batch: int) -> Weights:
+    """Stores the layers' matrices in the form that is fastest at this batch size. Call it once."""
+
+    def arrange(matrix: jax.Array) -> jax.Array:
+        return matrix.reshape(-1, 96, matrix.shape[1]) if batch == 1 else matrix.T
+
+    return {name: arrange(x) if name[:2] == "h." and x.ndim == 2 else x for name, x in w.items()}
+
+
+def arranged_dense(w: Weights, name: str, x: jax.Array) -> jax.Array:
+    matrix, rows = w[f"{name}.weight"], x.reshape(-1, x.shape[-1])
+    if matrix.ndim == 2:
+        product = (matrix @ rows.T).T
+    elif len(rows) == 1:
+        product = (rows.reshape(len(matrix), 1, -1) @ matrix).sum(axis=0)
+    else:  # The prompt.
+        product = rows @ matrix.reshape(rows.shape[1], -1)
+    return product.reshape(*x.shape[:-1], -1) + w[f"{name}.bias"]
+
+
+@jax.jit(static_argnames="count")
+def tuned(w: Weights, prompt: jax.Array, count: int) -> jax.Array:
+    return decode(w, prompt, count, lambda x: (w["wte.weight"] @ x.T).argmax(0), arranged_dense)
+
+
+# --8<-- [end:tuned]
+
+STEPS: dict[str, Any] = {
+    "draft": draft,
+    "fixed_length": fixed_length,
+    "cached": cached,
+    "swapped_head": swapped_head,
+    "tuned": tuned,
+}
+
+
+def tokenizer() -> Tokenizer:
+    return Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+
+
+def prompts(batch: int) -> np.ndarray:
+    """Cuts different prompts of one length from the text."""
+    tokens = tokenizer().encode(TEXT).ids
+    return np.array([tokens[5 * row :][:PROMPT_LENGTH] for row in range(batch)], np.int32)
+
+
+if __name__ == "__main__":
+    step, weights, prompt = STEPS[sys.argv[1]], load(), jnp.asarray(prompts(1))
+    weights = arranged(weights, batch=1) if step is tuned else weights
+    new_tokens = step(weights, prompt, 16 if step in (draft, fixed_length) else 128)
+    print(tokenizer().decode(new_tokens[0].tolist()))

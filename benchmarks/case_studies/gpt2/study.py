@@ -1,0 +1,139 @@
+"""Times each step of generate.py, and compares the last with Transformers and with the hardware."""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+from transformers import GPT2LMHeadModel
+
+from benchmarks.case_studies.gpt2 import generate
+from benchmarks.case_studies.recording import record, record_doctor
+from jax_cookbook._results.formatting import markdown_table
+from jax_cookbook._runner.environment import find_environment
+from jax_cookbook._text import format_factor, format_value
+
+FOLDER = Path(__file__).parent
+COUNT, BATCHES, ROUNDS = 64, (1, 8), 5
+MIN_SPEEDUP, MIN_SHARE_OF_LIMIT = 1.8, 0.8
+
+
+def timed(call: Callable[[], Any]) -> tuple[float, np.ndarray]:
+    start = time.perf_counter()
+    result = np.asarray(call())
+    return time.perf_counter() - start, result
+
+
+def timed_and_checked(call: Callable[[], Any], expected: np.ndarray) -> float:
+    seconds, tokens = timed(call)
+    if not np.array_equal(tokens, expected):
+        sys.exit(f"error: {np.sum(tokens != expected)} tokens differ from those of Transformers")
+    return seconds
+
+
+def with_transformers(model: Any, prompt: np.ndarray) -> np.ndarray:
+    ids = torch.from_numpy(prompt).long()
+    with torch.inference_mode():
+        tokens = model.generate(
+            ids,
+            attention_mask=torch.ones_like(ids),
+            max_new_tokens=COUNT,
+            do_sample=False,
+            eos_token_id=None,
+        )
+    return tokens[:, -COUNT:].numpy()
+
+
+def bandwidth_meter(size: int) -> Callable[[], float]:
+    """Returns a function that finds the fastest rate at which any library reads `size` bytes."""
+    matrix = np.ones((size // 4 // 1024, 1024), np.float32)
+    in_jax, in_torch = jax.device_put(matrix), torch.from_numpy(matrix)
+    readers = (
+        partial(jax.jit(lambda m: m @ m[0]), in_jax),
+        partial(jax.jit(lambda m: m.sum()), in_jax),
+        lambda: in_torch @ in_torch[0],
+        in_torch.sum,
+        lambda: matrix @ matrix[0],
+    )
+
+    def meter() -> float:
+        seconds = min(statistics.median(timed(read)[0] for _ in range(5)) for read in readers)
+        time.sleep(0.3)  # OpenBLAS's threads keep spinning for a moment.
+        return matrix.nbytes / seconds
+
+    return meter
+
+
+def time_steps(weights: generate.Weights, expected: np.ndarray) -> str:
+    rows, prompt, first_of_draft = [], jax.device_put(generate.prompts(1)), 0.0
+    for name, step in generate.STEPS.items():
+        stored = generate.arranged(weights, batch=1) if step is generate.tuned else weights
+        call = partial(step, jax.block_until_ready(stored), prompt, COUNT)
+        first, second = (timed_and_checked(call, expected) for _ in range(2))
+        first_of_draft = first_of_draft or first
+        times = (format_value(each, "s") for each in (first, second))
+        rows.append((f"`{name}`", *times, format_factor(first_of_draft / first)))
+        jax.clear_caches()
+    return markdown_table(("Step", "First call", "Second call", "Speedup of the first call"), rows)
+
+
+def with_range(values: list[float], unit: str = "", digits: int = 1) -> str:
+    low, middle, high = (f"{f(values):.{digits}f}" for f in (min, statistics.median, max))
+    return f"{middle}{unit} ({low}–{high})"
+
+
+def compare(weights: generate.Weights, model: Any) -> tuple[str, list[str]]:
+    """Returns the table of the comparison, and the goals that were missed."""
+    size = sum(each.nbytes for name, each in weights.items() if name != "wpe.weight")
+    meter, rows, missed, bandwidths = bandwidth_meter(size), [], [], []
+    for batch in BATCHES:
+        prompt, stored = generate.prompts(batch), generate.arranged(weights, batch)
+        calls = (
+            partial(with_transformers, model, prompt),
+            partial(generate.tuned, stored, jax.device_put(prompt), COUNT),
+        )
+        expected = calls[0]()
+        timed_and_checked(calls[1], expected)
+        theirs, ours, limits = [], [], []
+        for _ in range(ROUNDS):
+            theirs.append(batch * COUNT / timed_and_checked(calls[0], expected))
+            ours.append(batch * COUNT / timed_and_checked(calls[1], expected))
+            bandwidths.append(meter())
+            limits.append(batch * bandwidths[-1] / size)
+        speedups = np.divide(ours, theirs).tolist()
+        shares = (100 * np.divide(ours, limits)).tolist()
+        rates = map(with_range, (theirs, ours, limits))
+        rows.append((str(batch), *rates, with_range(speedups, "x", 2), with_range(shares, "%", 0)))
+        if statistics.median(speedups) < MIN_SPEEDUP:
+            missed.append(f"{MIN_SPEEDUP}x the speed of Transformers at batch size {batch}")
+        if batch == 1 and statistics.median(shares) < 100 * MIN_SHARE_OF_LIMIT:
+            missed.append(f"{MIN_SHARE_OF_LIMIT:.0%} of the limit at batch size 1")
+    headings = "Batch size", "Transformers", "`tuned`", "Limit", "Speedup", "Share of the limit"
+    note = (
+        f"A step reads {format_value(size, 'B')} of weights, and the memory delivered "
+        f"{statistics.median(bandwidths) / 1e9:.1f} GB/s. Measured with Transformers "
+        f"{version('transformers')} and PyTorch {version('torch')} on {find_environment()}."
+    )
+    return f"{markdown_table(headings, rows)}\n\n{note}", missed
+
+
+def main() -> None:
+    weights, model = generate.load(), GPT2LMHeadModel.from_pretrained(generate.MODEL).eval()
+    table, missed = compare(weights, model)
+    verdict = f"**This run missed:** {'; '.join(missed)}." if missed else "This run met every goal."
+    record(FOLDER, "comparison", f"{table}\n\n{verdict}")
+    record(FOLDER, "steps", time_steps(weights, with_transformers(model, generate.prompts(1))))
+    for step in generate.STEPS:
+        record_doctor(FOLDER, "generate.py", step)
+    sys.exit(bool(missed))
+
+
+if __name__ == "__main__":
+    main()

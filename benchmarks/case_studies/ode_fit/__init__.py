@@ -1,0 +1,1 @@
+"""A fit of an ODE model, with Diffrax and Optimistix."""

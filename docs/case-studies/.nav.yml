@@ -1,0 +1,4 @@
+title: Case studies
+nav:
+  - gpt2.md
+  - ode-fit.md

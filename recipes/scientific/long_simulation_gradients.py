@@ -1,0 +1,127 @@
+"""Checkpoint blocks of steps to differentiate a long simulation."""
+
+# --8<-- [start:code]
+import math
+from collections.abc import Callable
+from typing import Any
+
+import diffrax
+import jax
+import jax.numpy as jnp
+
+DT = 2.0**-10
+# The angles and the velocities of a ring of coupled pendulums.
+State = tuple[jax.Array, jax.Array]
+
+
+def rates(stiffness: jax.Array, state: State) -> State:
+    angles, velocities = state
+    stretch = jnp.sin(jnp.roll(angles, 1) - angles)
+    return velocities, stiffness * (stretch - jnp.roll(stretch, -1)) - jnp.sin(angles) - velocities
+
+
+def euler_step(stiffness: jax.Array) -> Callable:
+    def step(state: State, _: None) -> tuple[State, None]:
+        return jax.tree.map(lambda y, rate: y + DT * rate, state, rates(stiffness, state)), None
+
+    return step
+
+
+# Large: the backward pass stores several arrays for every step.
+def plain(stiffness: jax.Array, state: State, steps: int) -> State:
+    step = euler_step(stiffness)
+    # --8<-- [start:before]
+    return jax.lax.scan(step, state, length=steps)[0]
+    # --8<-- [end:before]
+
+
+# Smaller: stores only the state, but still for every step.
+def each_step(stiffness: jax.Array, state: State, steps: int) -> State:
+    step = jax.checkpoint(euler_step(stiffness), prevent_cse=False)
+    return jax.lax.scan(step, state, length=steps)[0]
+
+
+# Small: stores the state at the start of each block, and the steps of one block at a time.
+def in_blocks(stiffness: jax.Array, state: State, steps: int) -> State:
+    step, size = euler_step(stiffness), max(math.isqrt(steps), 1)
+
+    # --8<-- [start:after]
+    @jax.checkpoint
+    def block(state: State, _: None) -> tuple[State, None]:
+        return jax.lax.scan(step, state, length=size)
+
+    state, _ = jax.lax.scan(block, state, length=steps // size)
+    return jax.lax.scan(step, state, length=steps % size)[0]
+    # --8<-- [end:after]
+
+
+# Diffrax checkpoints by default, and lets you choose how many states to store.
+def with_diffrax(stiffness: jax.Array, state: State, steps: int, checkpoints: int = 32) -> State:
+    solution = diffrax.diffeqsolve(
+        diffrax.ODETerm(lambda t, state, stiffness: rates(stiffness, state)),
+        diffrax.Euler(),
+        t0=0.0,
+        t1=steps * DT,
+        dt0=DT,
+        y0=state,
+        args=stiffness,
+        adjoint=diffrax.RecursiveCheckpointAdjoint(checkpoints),
+        max_steps=steps,
+    )
+    return jax.tree.map(lambda saved: saved[-1], solution.ys)
+
+
+def gradient(simulate: Callable, steps: int) -> Any:
+    return jax.jit(jax.grad(lambda *args: jnp.sum(simulate(*args, steps)[0] ** 2)))
+
+
+def main() -> None:
+    stiffness, state = jnp.ones(100), (jnp.sin(jnp.arange(100.0)), jnp.zeros(100))
+    for simulate in (plain, each_step, in_blocks, with_diffrax):
+        compiled = gradient(simulate, 2000).lower(stiffness, state).compile()
+        first, size = compiled(stiffness, state)[1], compiled.memory_analysis().temp_size_in_bytes
+        print(f"{simulate.__name__}: gradient {first:.4f}, temporary memory {size / 1e3:,.0f} kB")
+
+
+# --8<-- [end:code]
+
+from jax_cookbook import (
+    COMPILED_MEMORY,
+    Claim,
+    Sweep,
+    Variant,
+    Variants,
+    at_least,
+    check_file,
+    normal_arrays,
+)
+
+PROCESS = {"reuse_memory": True}
+
+
+def variants(steps: int = 4096) -> Variants:
+    normal = normal_arrays()
+    args = 1 + normal(2048, scale=0.1), (normal(2048), normal(2048))
+    ways: dict[str, Callable] = {
+        "plain": plain,
+        "each step": each_step,
+        "blocks": in_blocks,
+        "Diffrax": with_diffrax,
+    }
+    return {name: Variant(gradient(simulate, steps), *args) for name, simulate in ways.items()}
+
+
+CLAIMS = [
+    Claim("plain", "blocks", at_least(15), metric=COMPILED_MEMORY),
+    Claim("plain", "each step", metric=COMPILED_MEMORY, large=True),
+    Claim("plain", "Diffrax", at_least(15), metric=COMPILED_MEMORY, large=True),
+    Claim("plain", "blocks", large=True),
+    Claim("plain", "Diffrax", large=True),
+]
+SWEEPS = [
+    Sweep("steps", (64, 1024, 16_384), variants, "plain", "blocks", metrics=(COMPILED_MEMORY,))
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

@@ -1,0 +1,125 @@
+"""Compile NumPyro's sampler once for all chains and data sets."""
+
+# --8<-- [start:code]
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from numpyro.infer import MCMC, NUTS
+
+CHAINS = 4
+
+
+def model(x: jax.Array, y: jax.Array) -> None:
+    weights = numpyro.sample("weights", dist.Normal().expand([x.shape[1]]).to_event())
+    numpyro.sample("y", dist.Bernoulli(logits=x @ weights), obs=y)
+
+
+def sample(key: jax.Array, x: jax.Array, y: jax.Array, chains: int, method: str) -> dict:
+    """Returns the samples, with the axes (chain, draw, ...), and which of them diverged."""
+    mcmc = MCMC(
+        NUTS(model),
+        num_warmup=300,
+        num_samples=500,
+        num_chains=chains,
+        chain_method=method,
+        progress_bar=False,
+    )
+    mcmc.run(key, x, y)
+    return mcmc.get_samples(group_by_chain=True) | mcmc.get_extra_fields(group_by_chain=True)
+
+
+# Slow: compiles for each chain, on every call. With one device, this is NumPyro's default.
+def one_by_one(key: jax.Array, x: jax.Array, y: jax.Array) -> dict:
+    # --8<-- [start:before]
+    return sample(key, x, y, CHAINS, "sequential")  # Builds an MCMC, and calls its `run`.
+    # --8<-- [end:before]
+
+
+# Faster: compiles once for all the chains, but still on every call.
+def vectorized(key: jax.Array, x: jax.Array, y: jax.Array) -> dict:
+    return sample(key, x, y, CHAINS, "vectorized")
+
+
+# Fast: compiles once for all the chains, and for all data sets of one shape.
+# --8<-- [start:after]
+@jax.jit
+def compiled_once(key: jax.Array, x: jax.Array, y: jax.Array) -> dict:
+    def one_chain(key: jax.Array) -> dict:
+        return jax.tree.map(lambda each: each[0], sample(key, x, y, 1, "sequential"))
+
+    return jax.lax.map(one_chain, jax.random.split(key, CHAINS))
+    # --8<-- [end:after]
+
+
+def make_data(seed: int, examples: int = 1000, features: int = 8) -> tuple[jax.Array, jax.Array]:
+    import numpy as np
+
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((examples, features), np.float32)
+    y = x @ np.linspace(-1, 1, features) + rng.logistic(size=examples) > 0
+    return jnp.asarray(x), jnp.asarray(y, jnp.float32)
+
+
+def main() -> None:
+    import sys
+
+    ways = {"one_by_one": one_by_one, "vectorized": vectorized}
+    fit = ways.get(sys.argv[-1], compiled_once)  # Name a slower way on the command line.
+    for seed in range(3):
+        found = fit(jax.random.key(seed), *make_data(seed))
+        first, divergences = found["weights"][..., 0].mean(), found["diverging"].sum()
+        print(f"data set {seed}: first weight {first:.2f}, {divergences} divergences")
+
+
+# --8<-- [end:code]
+
+from typing import Any
+
+import numpy as np
+
+from jax_cookbook import (
+    COLD_TIME,
+    COMPILATIONS,
+    Claim,
+    Variant,
+    Variants,
+    When,
+    at_least,
+    check_file,
+    exactly,
+)
+
+
+def posterior(found: dict) -> list[np.ndarray]:
+    """Summarizes the samples, since the ways round differently and their chains drift apart."""
+    weights = np.asarray(found["weights"])
+    return [weights.mean(axis=(0, 1)), weights.std(axis=(0, 1))]
+
+
+def variants() -> Variants:
+    def fit(function: Any, recompiles: bool) -> Variant:
+        args = jax.random.key(0), *make_data(0)
+        return Variant(function, *args, recompiles=recompiles, output=posterior)
+
+    return {
+        "one by one": fit(one_by_one, recompiles=True),
+        "vectorized": fit(vectorized, recompiles=True),
+        "once": fit(compiled_once, recompiles=False),
+    }
+
+
+CPU = When(backend="cpu")
+# About three times the Monte Carlo error of the posterior's mean.
+AGREE: dict[str, Any] = {"tolerance": 0, "atol": 0.01}
+CLAIMS = [
+    Claim("one by one", "once", at_least(4, when=CPU), large=True, **AGREE),
+    Claim("one by one", "once", at_least(1.3, when=CPU), metric=COLD_TIME, large=True, **AGREE),
+    Claim("vectorized", "once", large=True, **AGREE),
+    Claim("one by one", "once", metric=COMPILATIONS, large=True, **AGREE),
+    Claim(None, "once", exactly(candidate=1), metric=COMPILATIONS, tolerance=None),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)

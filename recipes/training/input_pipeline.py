@@ -1,0 +1,115 @@
+"""Load images with Grain, and normalize them inside jit."""
+
+# --8<-- [start:code]
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import grain
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+SIZE, PATCH = 224, 16
+MEAN = np.array([124, 116, 104], np.float32)
+STD = np.array([58, 57, 57], np.float32)
+
+
+def decode(record: bytes) -> np.ndarray:
+    """Returns an image as uint8. Replace this with your own decoder, such as Pillow's."""
+    return np.frombuffer(zlib.decompress(record), np.uint8).reshape(SIZE, SIZE, 3)
+
+
+def normalize(images: Any) -> Any:
+    return (images.astype(np.float32) - MEAN) / STD
+
+
+@jax.jit
+def step(weights: jax.Array, images: jax.Array) -> jax.Array:
+    """Trains a small model on the images' patches. It stands in for your training step."""
+    patches = images.reshape(len(images), -1, PATCH * 3)
+    return weights - 0.1 * jax.grad(lambda w: jnp.mean((patches @ w - 1) ** 2))(weights)
+
+
+@jax.jit
+def step_on_bytes(weights: jax.Array, images: jax.Array) -> jax.Array:
+    return step(weights, normalize(images))
+
+
+def batches_in_loop(records: Sequence[bytes], size: int) -> Iterator[np.ndarray]:
+    for start in range(0, len(records) - size + 1, size):
+        yield np.stack([decode(records[index]) for index in range(start, start + size)])
+
+
+def batches_from_grain(records: Any, size: int, threads: int = 4) -> Iterable[np.ndarray]:
+    dataset = grain.MapDataset.source(records).map(decode).batch(size, drop_remainder=True)
+    # After `batch`, the buffer's size counts batches.
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
+    return dataset.to_iter_dataset(options)
+
+
+# Slow: one thread decodes and normalizes, and the images go to the device as float32.
+def numpy_in_loop(weights: jax.Array, records: Sequence[bytes], size: int) -> jax.Array:
+    # --8<-- [start:before]
+    for images in batches_in_loop(records, size):
+        weights = step(weights, normalize(images))
+    # --8<-- [end:before]
+    return weights
+
+
+# Faster: the compiled step normalizes.
+def bytes_in_loop(weights: jax.Array, records: Sequence[bytes], size: int) -> jax.Array:
+    for images in batches_in_loop(records, size):
+        weights = step_on_bytes(weights, images)
+    return weights
+
+
+# Fastest with spare cores: threads also decode the next batches. `sharding` says where they go.
+def with_grain(weights: jax.Array, records: Any, size: int, sharding: Any = None) -> jax.Array:
+    # --8<-- [start:after]
+    for images in batches_from_grain(records, size):  # uint8
+        weights = step_on_bytes(weights, jax.device_put(images, sharding))
+    # --8<-- [end:after]
+    return weights
+
+
+def make_records(count: int) -> list[bytes]:
+    """Makes compressed images of noise."""
+    images = np.random.default_rng(0).integers(96, 160, (count, SIZE, SIZE, 3), np.uint8)
+    return [zlib.compress(image.tobytes(), level=1) for image in images]
+
+
+def main() -> None:
+    weights, records = jnp.zeros((PATCH * 3, 8)), make_records(16)
+    for train in (numpy_in_loop, bytes_in_loop, with_grain):
+        print(f"{train.__name__}: {train(weights, records, 8).sum():.4f}")
+
+
+# --8<-- [end:code]
+
+from functools import partial
+
+from jax_cookbook import Claim, Variant, Variants, When, at_least, check_file
+
+PROCESS = {"reuse_memory": True}
+STEPS = 4
+
+
+def variants() -> Variants:
+    args = jnp.zeros((PATCH * 3, 8)), make_records(32) * STEPS, 32
+    return {
+        "NumPy": Variant(numpy_in_loop, *args),
+        "uint8": Variant(bytes_in_loop, *args),
+        "Grain": Variant(with_grain, *args),
+    }
+
+
+PerStep = partial(Claim, steps=STEPS, tolerance=1e-3)
+CLAIMS = [
+    PerStep("NumPy", "Grain", at_least(1.2, when=When(backend="cpu", cores=2))),
+    PerStep("NumPy", "uint8"),
+]
+
+
+if __name__ == "__main__":
+    check_file(__file__)
