@@ -29,7 +29,7 @@ def sample(key: jax.Array, x: jax.Array, y: jax.Array, chains: int, method: str)
     return mcmc.get_samples(group_by_chain=True) | mcmc.get_extra_fields(group_by_chain=True)
 
 
-# Slow: compiles for each chain, on every call. With one device, this is NumPyro's default.
+# Slow: without a progress bar, NumPyro compiles the loop for each chain, on every call.
 def one_by_one(key: jax.Array, x: jax.Array, y: jax.Array) -> dict:
     # --8<-- [start:before]
     return sample(key, x, y, CHAINS, "sequential")  # Builds an MCMC, and calls its `run`.

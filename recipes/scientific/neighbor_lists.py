@@ -13,6 +13,8 @@ CUTOFF, SKIN, DT = 1.0, 0.4, 0.02
 
 def separation(a: jax.Array, b: jax.Array, box: float) -> list[jax.Array]:
     """Returns each coordinate of the shortest vector from b to a."""
+    if len(a) > 3:
+        raise ValueError(f"the first axis must be the coordinate, but it has length {len(a)}")
     return [each - box * jnp.round(each / box) for each in map(jnp.subtract, a, b)]
 
 
@@ -44,6 +46,8 @@ def find_neighbors(x: jax.Array, box: float, capacity: int) -> tuple[jax.Array, 
     The list has the axes (neighbor, particle), and is padded with the particle's own index.
     """
     (dimensions, count), side = x.shape, int(box / (CUTOFF + SKIN))
+    if dimensions > 3:
+        raise ValueError(f"the first axis must be the coordinate, but it has length {dimensions}")
     if side < 3:
         raise ValueError("the box must be at least 3 * (CUTOFF + SKIN) wide: use all_pairs")
     grid, own = (side,) * dimensions, jnp.arange(count)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 # `x` and `y` have the axes (point, feature). Both functions return squared distances.
 
 
-# Slow with many features: subtracts every pair of points.
+# Slow: subtracts every pair of points.
 @jax.jit
 def by_subtracting(x: jax.Array, y: jax.Array) -> jax.Array:
     # --8<-- [start:before]

@@ -30,6 +30,9 @@ def by_components(a: Any, b: Any) -> list:
 
 
 def components(a: Any, b: Any) -> tuple[list, list]:
+    if a.shape[-2:] != (3, 3) or b.shape[-1] != 3:
+        raise ValueError(f"this formula is for 3 by 3 systems, not {a.shape} and {b.shape}")
+    a, b = 1.0 * a, 1.0 * b  # A determinant of integers could overflow.
     return [[a[..., i, j] for j in range(3)] for i in range(3)], [b[..., i] for i in range(3)]
 
 

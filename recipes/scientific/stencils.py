@@ -22,6 +22,7 @@ def by_slices(field: jax.Array, kernel: jax.Array) -> jax.Array:
     (rows, columns), (height, width) = field.shape, kernel.shape
     if height % 2 == 0 or width % 2 == 0:
         raise ValueError(f"the kernel's sides must have odd lengths, not {kernel.shape}")
+    field = field.astype(jnp.result_type(field, kernel, float))  # Or a uint8 image would overflow.
     # --8<-- [start:after]
     padded = jnp.pad(field, [(height // 2,) * 2, (width // 2,) * 2])
     terms = [

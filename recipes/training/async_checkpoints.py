@@ -21,7 +21,8 @@ def step(layers: list[jax.Array], x: jax.Array) -> list[jax.Array]:
 
 def make_manager(folder: Path | str) -> ocp.CheckpointManager:
     options = ocp.CheckpointManagerOptions(max_to_keep=2)
-    return ocp.CheckpointManager(Path(folder).resolve(), options=options)
+    is_remote = "://" in str(folder)  # Orbax needs an absolute path, or a URL such as gs://...
+    return ocp.CheckpointManager(folder if is_remote else Path(folder).resolve(), options=options)
 
 
 # Slow: training stops until the files are written.
@@ -43,6 +44,8 @@ def train(
     layers: list, x: jax.Array, folder: Path | str, save: Any, steps: int, every: int
 ) -> list:
     with make_manager(folder) as manager:  # Leaving this block waits for the last save.
+        if manager.latest_step() is not None:  # Orbax would skip the saves, with no error.
+            raise FileExistsError(f"{folder} has checkpoints of another run")
         for number in range(steps):
             if number % every == 0:
                 save(manager, number, layers)

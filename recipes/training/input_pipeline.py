@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 SIZE, PATCH = 224, 16
-MEAN = np.array([124, 116, 104], np.float32)
-STD = np.array([58, 57, 57], np.float32)
+# Repeated for a whole row of pixels, because NumPy broadcasts slowly over an axis of length 3.
+MEAN = np.tile(np.array([124, 116, 104], np.float32), (SIZE, 1))
+STD = np.tile(np.array([58, 57, 57], np.float32), (SIZE, 1))
 
 
 def decode(record: bytes) -> np.ndarray:

@@ -45,6 +45,25 @@ def test_slices_match_scipy_for_a_kernel_with_no_symmetry(shape):
     assert_close(paste("stencils").by_slices(field, kernel), expected)
 
 
+def test_a_uint8_image_does_not_overflow():
+    image, kernel = np.full((3, 3), 200, np.uint8), np.ones((3, 3), np.uint8)
+    assert paste("stencils").by_slices(image, kernel)[1, 1] == 1800
+
+
+def test_particles_along_the_first_axis_are_refused():
+    code = paste("neighbor-lists")
+    for run in (code.all_pairs, code.simulate):
+        with pytest.raises(ValueError, match="first axis"):
+            run(normal(50, 3), normal(50, 3), 9.0, 1)
+
+
+def test_the_closed_form_refuses_other_sizes_and_takes_large_integers():
+    code = paste("small-matrices")
+    with pytest.raises(ValueError, match="3 by 3"):
+        code.closed_form(normal(1, 4, 4), normal(1, 4))
+    assert_close(code.closed_form(2000 * np.eye(3, dtype=int), np.full(3, 4000)), np.full(3, 2))
+
+
 def test_a_kernel_with_no_centre_is_refused():
     with pytest.raises(ValueError, match="odd lengths"):
         paste("stencils").by_slices(normal(6, 7), normal(2, 3))

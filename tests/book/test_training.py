@@ -38,6 +38,8 @@ def test_a_background_save_holds_the_state_of_its_own_step(tmp_path):
         expected = code.step(expected, x)
     assert_close(code.restore(tmp_path, like=last), expected, 0)
     assert not np.array_equal(last[0], expected[0])
+    with pytest.raises(FileExistsError, match="another run"):
+        code.train(last, x, tmp_path, code.save_in_background, steps=1, every=1)
 
 
 def test_offloaded_momentum_stays_on_the_host_and_gives_the_same_steps():

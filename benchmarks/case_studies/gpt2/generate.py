@@ -44,6 +44,8 @@ def features(
 ) -> tuple[jax.Array, list]:
     """Runs the tokens at the positions from `start` on. Also returns the keys and values."""
     (batch, length), new_cache = tokens.shape, []
+    if (slots := length if cache is None else cache[0][0].shape[1]) > len(w["wpe.weight"]):
+        raise ValueError(f"GPT-2 has too few positions for {slots} tokens")
     positions = start + jnp.arange(length)
     x = w["wte.weight"][tokens] + w["wpe.weight"][positions]
     for i in range(LAYERS):
