@@ -25,5 +25,11 @@ def test_a_recipe_is_summarized_by_its_first_comparison_at_a_size_that_ran():
     assert highlights(results_of(*MODEST, *claims))[1].startswith("  a: 7.00x faster")
 
 
+def test_a_noisy_row_gives_way_to_a_clear_one_of_the_same_size_only():
+    claims = timed("a", 3.0, 0.8), timed("a", 5.0, 4.0), timed("b", 1.0, 0.9, size="10 million")
+    lines = highlights(results_of(*MODEST, *claims, timed("b", 50.0, 40.0)))
+    assert lines[1].startswith("  a: 5.00x faster") and lines[6].endswith("machine: b")
+
+
 def test_a_small_check_has_no_summary():
     assert highlights(results_of(*MODEST)) == []

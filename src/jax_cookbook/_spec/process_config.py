@@ -25,7 +25,8 @@ class ProcessConfig:
         """Returns the settings with which CPU devices stand in for those of a target."""
         if target is None:
             return self
-        env = (*self.env, (TARGET_VARIABLE, target.name))
+        # Equinox's run-time checks use a callback, which cannot be lowered without the device.
+        env = (("EQX_ON_ERROR", "nan"), *self.env, (TARGET_VARIABLE, target.name))
         return replace(self, backend="cpu", cpu_devices=target.devices, env=env)
 
 
