@@ -97,7 +97,7 @@ def test_workloads_follow_the_backend(monkeypatch, backend, size):
 
 
 @pytest.mark.parametrize("long_paths", [True, False])
-def test_without_long_paths_windows_gets_every_library_but_flax(monkeypatch, long_paths):
+def test_without_long_paths_windows_gets_every_library_but_flax_and_orbax(monkeypatch, long_paths):
     nox_sessions()
     with warnings.catch_warnings(action="ignore"):  # nox warns of sessions that are defined twice
         choose = runpy.run_path(str(ROOT / "noxfile.py"))["package_with_libraries"]
@@ -105,5 +105,6 @@ def test_without_long_paths_windows_gets_every_library_but_flax(monkeypatch, lon
     monkeypatch.chdir(ROOT)
     warned = []
     names = [each.partition(">")[0] for each in choose(SimpleNamespace(warn=warned.append))]
-    assert names == ([".[recipes]"] if long_paths else [".", "equinox", "jax", "optax"])
+    others = ["diffrax", "equinox", "grain", "jax", "numpyro", "optax", "optimistix"]
+    assert names == ([".[recipes]"] if long_paths else [".", *others])
     assert bool(warned) != long_paths

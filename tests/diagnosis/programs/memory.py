@@ -111,7 +111,7 @@ def contrastive_loss(slow):
     jax.jit(jax.grad(loss))(ones(HUGE if slow else 100, 2)).block_until_ready()
 
 
-@finds("out-of-memory", "backward pass", recipe="remat")
+@finds("out-of-memory", "backward pass", recipe="long-simulation-gradients")
 def gradient_of_an_endless_simulation(slow):
     def loss(field):
         return lax.scan(diffuse, field, length=10 * HUGE if slow else 10)[0].sum()  # here
