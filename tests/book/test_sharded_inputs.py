@@ -80,6 +80,11 @@ CALLS = {
         normal(4, 5), x, jnp.argmax(x, axis=-1), 2
     ),
     "top-p-sampling": lambda c, x: c.by_top_k(jax.random.key(0), x.reshape(8, 12), 0.5, 6),
+    "pairwise-distances": lambda c, x: c.by_matmul(x[:, 0], normal(5, 4)),
+    "small-matrices": lambda c, x: c.closed_form(x[..., :3], x[..., 3]),
+    "host-offload": lambda c, x: c.gradient(c.ON_HOST)(
+        {"up": normal(2, 4, 6), "down": normal(2, 6, 4)}, x
+    ),
     "top-k": lambda c, x: c.by_top_k(jnp.tile(x[:, 0], 12)),
     "prefetch": lambda c, x: c.step(normal(4, 4), x[:, 0]),
 }
