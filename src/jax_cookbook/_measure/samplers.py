@@ -24,9 +24,11 @@ _READERS: dict[Probe, Callable[..., float]] = {
 
 
 def make_sampler(metric: Metric, variant: Variant) -> Callable[[], float]:
-    """Returns a function that takes one sample. For a warm metric, the warm-up happens now."""
+    """Returns a function that takes one sample. Any warm-up happens now."""
     if metric.probe is Probe.RUN_TIME:
         return timing.SteadyTimer(variant).sample
     if metric.probe is Probe.CORES_USED:
         return timing.CoreMeter(variant).sample
+    if metric.kind == "cold":
+        timing.start_compiler()
     return partial(_READERS[metric.probe], variant, *metric.options)

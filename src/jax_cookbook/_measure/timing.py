@@ -152,6 +152,14 @@ def _loops_for(seconds: float) -> int:
 _cold_compilations: WeakKeyDictionary[Variant, int] = WeakKeyDictionary()
 
 
+def start_compiler() -> None:
+    """Compiles a tiny program, because a process's first compilation also loads the compiler.
+
+    That cost would fall on whichever side is sampled first.
+    """
+    jax.jit(jax.lax.sin).lower(1.0).compile()
+
+
 def time_from_cold(variant: Variant) -> float:
     """Times one call after clearing JAX's caches."""
     args = arguments(variant)  # first, because copying compiles too

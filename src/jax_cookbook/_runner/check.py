@@ -104,6 +104,8 @@ def run_check(recipes: Sequence[Recipe], run: Results, options: CheckOptions) ->
         keeps_spare=len(pending) > 2,
         verbose=options.verbose,
         target=options.target,
+        # A fork's output is buffered, and a user's recipe may depend on how its process starts.
+        forks=not options.verbose and len(pending) > 2 and _are_in_book(pending),
     )
     jobs = (Job(recipe.id, check_recipe(recipe, run.mode, pool)) for recipe in pending)
     with single_interrupt() as ignore_signals:
@@ -166,9 +168,13 @@ def _jobs_at_once(
         return 1
     if options.jobs:
         return options.jobs
-    if not all(is_in_book(recipe.path) for recipe in recipes):
+    if not _are_in_book(recipes):
         return 1  # a user's own recipe may need all the memory
     return min(default_jobs(), _JOBS_WHEN_RESUMABLE) if options.resume else default_jobs()
+
+
+def _are_in_book(recipes: Sequence[Recipe]) -> bool:
+    return all(is_in_book(recipe.path) for recipe in recipes)
 
 
 def _entry(recipe: Recipe) -> RecipeResult:

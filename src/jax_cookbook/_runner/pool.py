@@ -1,10 +1,13 @@
 """Hands out fresh workers, and can close them all from any thread."""
 
+import os
+import sys
 import threading
 from dataclasses import replace
 from weakref import WeakSet
 
-from jax_cookbook._runner.process import Worker, WorkerFailure
+from jax_cookbook._runner.fork_server import ForkServer
+from jax_cookbook._runner.process import Worker, WorkerFailure, worker_environment
 from jax_cookbook._runner.protocol import Start
 from jax_cookbook._spec.process_config import ProcessConfig
 from jax_cookbook._spec.targets import Target
@@ -23,6 +26,7 @@ class WorkerPool:
         keeps_spare: For a recipe or two, the spare would most often be started for nothing.
         verbose: Prints the output and tracebacks of every worker.
         target: Makes every worker compile for this accelerator, and use only the CPU.
+        forks: Allows forked workers, which start sooner. They are used only on a Linux CPU.
     """
 
     def __init__(
@@ -32,10 +36,13 @@ class WorkerPool:
         keeps_spare: bool = True,
         verbose: bool = False,
         target: Target | None = None,
+        forks: bool = False,
     ) -> None:
         self.verbose = verbose
         self.target = target
-        self._keeps_spare = keeps_spare
+        self._forks = forks and sys.platform == "linux" and backend == "cpu"
+        self._servers: dict[ProcessConfig, ForkServer] = {}
+        self._keeps_spare = keeps_spare and not self._forks
         self._backend = backend
         self._on_device: dict[Worker, object] = {}
         self._timeout = timeout
@@ -44,11 +51,12 @@ class WorkerPool:
         self._started: WeakSet[Worker] = WeakSet()
         self._is_closed = False
 
-    def take(self, config: ProcessConfig, group: object = None) -> Worker:
+    def take(self, config: ProcessConfig, group: object = None, may_fork: bool = False) -> Worker:
         """Returns a worker that has run nothing yet. The caller closes it.
 
         On a GPU, the workers of one `group` stay alive together, and each takes memory only as it
-        needs it. A TPU cannot be shared in this way.
+        needs it. A TPU cannot be shared in this way. Without `may_fork`, the worker is a new
+        interpreter, with a memory layout of its own.
         """
         if self._backend != "gpu":
             group = None
@@ -60,7 +68,7 @@ class WorkerPool:
             if config == _DEFAULT and self._keeps_spare:
                 worker, self._spare = self._spare or self._start(config), self._start(config)
             else:
-                worker = self._start(config)
+                worker = self._start(config, self._server_for(config) if may_fork else None)
             if "cpu" not in (self._backend, config.backend):
                 self._free_device(keep=group)
                 self._on_device[worker] = group
@@ -80,6 +88,16 @@ class WorkerPool:
             self._is_closed = True
         for worker in list(self._started):
             worker.close()
+        while self._servers:
+            self._servers.popitem()[1].close()
+
+    def _server_for(self, config: ProcessConfig) -> ForkServer | None:
+        """Returns the fork server of a configuration, if it is one that many recipes have."""
+        is_common = replace(config, threads=None, reuse_memory=False) == _DEFAULT
+        if self._forks and is_common and config not in self._servers:
+            env = worker_environment(config.compiling_for(self.target), os.environ)
+            self._servers[config] = ForkServer(env, self._timeout)
+        return self._servers.get(config)
 
     def _free_device(self, keep: object) -> None:
         for worker, group in list(self._on_device.items()):
@@ -87,8 +105,9 @@ class WorkerPool:
                 worker.close()
                 del self._on_device[worker]
 
-    def _start(self, config: ProcessConfig) -> Worker:
-        worker = Worker(config.compiling_for(self.target), self._timeout, verbose=self.verbose)
+    def _start(self, config: ProcessConfig, server: ForkServer | None = None) -> Worker:
+        config = config.compiling_for(self.target)
+        worker = Worker(config, self._timeout, verbose=self.verbose, server=server)
         self._started.add(worker)
         worker.send(Start(config.cores))
         return worker
