@@ -192,3 +192,10 @@ def test_a_record_survives_a_new_comment_and_title_and_not_new_code(book, record
     write_recipe(path, setup="size = 2")
     with pytest.raises(UsageError, match=r"a \(edited since it was recorded\)"):
         site_results(book, "recorded")
+
+
+def test_a_standard_run_does_not_replace_a_headline_from_more_processes(book, record):
+    record(full := run_of(book, "a", claim={"processes": 3}))
+    lesser = replace(run_of(book, "a", claim={"processes": 1}), mode="standard")
+    assert_refused(record(lesser), "fewer processes", "--large")
+    assert book.recorded_runs() == [full]

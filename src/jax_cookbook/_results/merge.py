@@ -92,6 +92,8 @@ def _objection(old: Results, new: Results, recipe: Recipe) -> str:
     if lost := _lost(old, new):
         failing = " has a failed claim, but" if any(claim.fails() for claim in new.claims) else ""
         return f"the new one{failing} lacks {lost}, and may need --large"
+    if old.mode == "large" and new.mode != "large" and _processes(new) < _processes(old):
+        return "the new one was measured in fewer processes, and needs --large"
     if new.environment.settings != old.environment.settings:
         settings = describe_settings(new.environment.settings) or "none"
         return f"the new one was measured with other settings ({settings})"
@@ -107,6 +109,11 @@ def _lost(old: Results, new: Results) -> str:
         "sweep curve": len(old.curves) - len(new.curves),
     }
     return " and ".join(plural(count, noun) for noun, count in counts.items() if count > 0)
+
+
+def _processes(run: Results) -> int:
+    """Returns how many processes measured a recipe's first claim, which the site quotes."""
+    return run.claims[0].processes
 
 
 def _measured(run: Results) -> set[str]:

@@ -15,6 +15,7 @@ from jax_cookbook._stats.verdicts import (
     Run,
     Verdict,
     agreement,
+    is_near,
     judge_exact,
     judge_timed,
 )
@@ -88,6 +89,7 @@ class Benchmark:
             self.claim.candidate,
             is_clear=lambda found: statement is None or agreement(statement, found) != "straddles",
             cores=statement.when.cores if statement else 1,
+            is_pooled=self._is_pooled,
         )
 
     def judgement(self) -> Judgement:
@@ -114,6 +116,12 @@ class Benchmark:
             baseline_value=found.baseline,
             candidate_value=found.candidate,
         )
+
+    def _is_pooled(self, found: Estimate) -> bool:
+        """Tests whether the next process, with this estimate, will count only among several."""
+        if self.runs:
+            return not self.judgement().awaits_confirmation
+        return isinstance(self.statement, RatioRange) and is_near(self.statement, found.ratio)
 
     def _was_set_on_a_cpu(self, statement: Statement) -> bool:
         """Tests for a range that fits this accelerator only because it names no backend."""

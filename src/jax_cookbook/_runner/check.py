@@ -105,7 +105,7 @@ def run_check(recipes: Sequence[Recipe], run: Results, options: CheckOptions) ->
         verbose=options.verbose,
         target=options.target,
         # A fork's output is buffered, and a user's recipe may depend on how its process starts.
-        forks=not options.verbose and len(pending) > 2 and _are_in_book(pending),
+        forks=min(at_once, len(pending)) > 2 and not options.verbose and _are_in_book(pending),
     )
     jobs = (Job(recipe.id, check_recipe(recipe, run.mode, pool)) for recipe in pending)
     with single_interrupt() as ignore_signals:

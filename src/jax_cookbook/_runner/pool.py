@@ -13,6 +13,7 @@ from jax_cookbook._spec.process_config import ProcessConfig
 from jax_cookbook._spec.targets import Target
 
 _DEFAULT = ProcessConfig()
+_FORKED_REPEATS = 3
 _NO_PREALLOCATION = ("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
@@ -41,7 +42,7 @@ class WorkerPool:
         self.verbose = verbose
         self.target = target
         self._forks = forks and sys.platform == "linux" and backend == "cpu"
-        self._servers: dict[ProcessConfig, ForkServer] = {}
+        self._servers: dict[tuple[ProcessConfig, int], ForkServer] = {}
         self._keeps_spare = keeps_spare and not self._forks
         self._backend = backend
         self._on_device: dict[Worker, object] = {}
@@ -51,12 +52,14 @@ class WorkerPool:
         self._started: WeakSet[Worker] = WeakSet()
         self._is_closed = False
 
-    def take(self, config: ProcessConfig, group: object = None, may_fork: bool = False) -> Worker:
+    def take(self, config: ProcessConfig, group: object = None, repeat: int = 0) -> Worker:
         """Returns a worker that has run nothing yet. The caller closes it.
 
         On a GPU, the workers of one `group` stay alive together, and each takes memory only as it
-        needs it. A TPU cannot be shared in this way. Without `may_fork`, the worker is a new
-        interpreter, with a memory layout of its own.
+        needs it. A TPU cannot be shared in this way.
+
+        Forks of one server share a memory layout, so they are not independent measurements. Workers
+        that differ in `repeat` never come from the same server.
         """
         if self._backend != "gpu":
             group = None
@@ -68,7 +71,7 @@ class WorkerPool:
             if config == _DEFAULT and self._keeps_spare:
                 worker, self._spare = self._spare or self._start(config), self._start(config)
             else:
-                worker = self._start(config, self._server_for(config) if may_fork else None)
+                worker = self._start(config, self._server_for(config, repeat))
             if "cpu" not in (self._backend, config.backend):
                 self._free_device(keep=group)
                 self._on_device[worker] = group
@@ -91,13 +94,15 @@ class WorkerPool:
         while self._servers:
             self._servers.popitem()[1].close()
 
-    def _server_for(self, config: ProcessConfig) -> ForkServer | None:
-        """Returns the fork server of a configuration, if it is one that many recipes have."""
+    def _server_for(self, config: ProcessConfig, repeat: int) -> ForkServer | None:
+        """Returns a fork server, if many recipes need such a worker. Each holds some memory."""
         is_common = replace(config, threads=None, reuse_memory=False) == _DEFAULT
-        if self._forks and is_common and config not in self._servers:
+        if not (self._forks and is_common and repeat < _FORKED_REPEATS):
+            return None
+        if (config, repeat) not in self._servers:
             env = worker_environment(config.compiling_for(self.target), os.environ)
-            self._servers[config] = ForkServer(env, self._timeout)
-        return self._servers.get(config)
+            self._servers[config, repeat] = ForkServer(env, self._timeout)
+        return self._servers[config, repeat]
 
     def _free_device(self, keep: object) -> None:
         for worker, group in list(self._on_device.items()):

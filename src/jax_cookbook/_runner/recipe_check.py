@@ -1,5 +1,6 @@
 """Checks one recipe: outputs first, then samples, in as many processes as its verdicts need."""
 
+import sys
 import traceback
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -85,11 +86,18 @@ def _benchmarks(recipe: Recipe, claims: list[Claim], host: Host, mode: Mode) -> 
         for threads in (None, *claim.thread_counts(host))
     ]
     for benchmark in benchmarks:
-        if benchmark.claim.large and mode != "large":
+        if mode != "large" and (benchmark.claim.large or _only_repeats_compiling(benchmark)):
             benchmark.failure = ("skipped", NEEDS_LARGE)
         if mode == "large" and _is_headline(benchmark, claims[0]):
             benchmark.min_processes = _HEADLINE_PROCESSES
     return benchmarks
+
+
+def _only_repeats_compiling(benchmark: Benchmark) -> bool:
+    """Tests for a cold time with no expectation, whose claim is judged with fewer threads."""
+    claim, host = benchmark.claim, benchmark.host
+    is_judged_elsewhere = not host.threads and claim.thread_counts(host) and sys.platform == "linux"
+    return bool(claim.metric.kind == "cold" and benchmark.statement is None and is_judged_elsewhere)
 
 
 def _is_headline(benchmark: Benchmark, first: Claim) -> bool:

@@ -38,7 +38,7 @@ class RecipeWorkers:
         self.gate = gate
         self._size: SelectSize | SelectWorkload | None = None
         self._setup = Setup()
-        self._may_fork = True
+        self._repeat = 0
         self._workers: dict[ProcessConfig, Worker] = {}
 
     def ask_recipe(self, request: Request[Answer]) -> Answer:
@@ -56,7 +56,7 @@ class RecipeWorkers:
         """Makes later requests go to fresh workers with this setup, unless they have it."""
         if setup != self._setup:
             self.close()
-            self._setup, self._may_fork = setup, True
+            self._setup, self._repeat = setup, 0
             self._size = SelectWorkload(setup.workload) if setup.workload else None
 
     def select_size(self, sweep: int, size: int) -> None:
@@ -67,11 +67,8 @@ class RecipeWorkers:
                 worker.ask(self._size)
 
     def close(self) -> None:
-        """Ends the workers. The next request starts a new interpreter.
-
-        Forks share a memory layout, so a second fork would not be an independent measurement.
-        """
-        self._may_fork = False
+        """Ends the workers. The next request starts a fresh one."""
+        self._repeat += 1
         while self._workers:
             self._workers.popitem()[1].close()
 
@@ -84,7 +81,7 @@ class RecipeWorkers:
         if config not in self._workers:
             # Samples alternate between the variants, so their workers should not end each other.
             group = self if self.recipe.variant_processes else None
-            worker = self._workers[config] = self.pool.take(config, group, self._may_fork)
+            worker = self._workers[config] = self.pool.take(config, group, self._repeat)
             worker.label = self.recipe.id
             try:
                 worker.ask(Load(self.recipe.path))

@@ -36,6 +36,11 @@ class Judgement:
     reason: str = ""
     is_final: bool = True
 
+    @property
+    def awaits_confirmation(self) -> bool:
+        """Whether one more process, judged by itself, could refute the claim."""
+        return self.reason == _UNCONFIRMED
+
 
 def agreement(statement: Statement, estimate: Estimate) -> Agreement:
     """Says whether the estimate's whole interval agrees with the statement, or none of it does."""
@@ -92,7 +97,7 @@ def _judge_ratio(statement: RatioRange, runs: Sequence[Run], plan: Plan, quick: 
         if not some:
             return None
         estimate = _pool(some, plan)
-        is_one_enough = len(some) == 1 and not _is_near(statement, estimate.ratio)
+        is_one_enough = len(some) == 1 and not is_near(statement, estimate.ratio)
         return (
             agreement(statement, estimate)
             if is_one_enough or len(some) in _PROCESS_CHECKPOINTS
@@ -120,7 +125,7 @@ def _judge_ratio(statement: RatioRange, runs: Sequence[Run], plan: Plan, quick: 
     )
 
 
-def _is_near(statement: RatioRange, ratio: float) -> bool:
+def is_near(statement: RatioRange, ratio: float) -> bool:
     """Tests whether the ratio is too close to a stated limit for one process to decide."""
     lines = (statement.floor, statement.ceiling)
     return statement.is_band or any(line / _NEAR < ratio < line * _NEAR for line in lines)
