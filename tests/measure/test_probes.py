@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jax_cookbook import OutputMismatch, Variant
+from jax_cookbook import COMPILE_TIME, OutputMismatch, Variant
 from jax_cookbook._measure import probes, timing
 from jax_cookbook._measure.arrays import to_host
 from jax_cookbook._measure.outputs import check_outputs
@@ -54,6 +54,13 @@ def test_every_compile_time_sample_compiles():
     with timing.count_compilations() as compilations:
         timing.time_compilation(variant), timing.time_compilation(variant)
     assert compilations.count == 2
+
+
+def test_the_compiler_is_loaded_before_the_first_cold_sample():
+    jax.clear_caches()
+    with timing.count_compilations() as compilations:
+        make_sampler(COMPILE_TIME, Variant(jax.jit(jnp.cos), np.ones(3, np.float32)))
+    assert compilations.count == 1
 
 
 def test_memory_and_instructions_are_read_from_the_compiled_program():

@@ -1,4 +1,4 @@
-"""Generates text with GPT-2, in five ways from slow to fast. Run it with a step's name."""
+"""Generates text with GPT-2, in six ways from slow to fast. Run it with a step's name."""
 
 import sys
 from typing import Any
@@ -141,11 +141,14 @@ def arranged(w: Weights, batch: int) -> Weights:
 
 def arranged_dense(w: Weights, name: str, x: jax.Array) -> jax.Array:
     matrix, rows = w[f"{name}.weight"], x.reshape(-1, x.shape[-1])
-    if matrix.ndim == 2:
-        product = (matrix @ rows.T).T
+    if matrix.ndim == 2 and x.shape[1] == 1:
+        # Without the barrier, XLA removes the transposes and puts the matrix back on the right.
+        product = jax.lax.optimization_barrier(matrix @ rows.T).T
+    elif matrix.ndim == 2:  # The prompts of a batch.
+        product = rows @ matrix.T
     elif len(rows) == 1:
         product = (rows.reshape(len(matrix), 1, -1) @ matrix).sum(axis=0)
-    else:  # The prompt.
+    else:  # One prompt.
         product = rows @ matrix.reshape(rows.shape[1], -1)
     return product.reshape(*x.shape[:-1], -1) + w[f"{name}.bias"]
 
@@ -157,13 +160,77 @@ def tuned(w: Weights, prompt: jax.Array, count: int) -> jax.Array:
 
 # --8<-- [end:tuned]
 
+
+# --8<-- [start:shortlisted]
+def quantize(x: jax.Array, axis: int) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Returns int8 values, a scale for each vector along the axis, and the rounding errors."""
+    scale = jnp.maximum(jnp.abs(x).max(axis, keepdims=True), 1e-30) / 127
+    rounded = jnp.round(x / scale)
+    return rounded.astype(jnp.int8), scale.squeeze(axis), x - rounded * scale
+
+
+@jax.jit
+def int8_table(table: jax.Array) -> Weights:
+    """Makes the int8 copy of the output layer. Call it once."""
+    # Subtracting the mean row shifts every logit equally, so it cannot change the choice.
+    mean, spread = table.mean(0), table.std(0)
+    values, scale, error = quantize((table - mean) / spread, axis=1)
+    return {
+        "head.mean": mean,
+        "head.spread": spread,
+        "head.values": values,
+        "head.scale": scale,
+        "head.norm": jnp.linalg.norm(values * scale[:, None], axis=1),
+        "head.error": jnp.linalg.norm(error, axis=1),
+    }
+
+
+def upper_bounds(w: Weights, x: jax.Array) -> jax.Array:
+    """Returns a bound for each token, which its shifted logit cannot exceed."""
+    # Transposed now, because XLA uses no int8 kernel if an int8 operand is transposed.
+    columns = (x * w["head.spread"]).T
+    coarse, coarse_scale, rest = quantize(columns, axis=0)
+    fine, fine_scale, error = quantize(rest, axis=0)
+    both = jnp.concatenate([coarse, fine], axis=1)
+    products = jnp.matmul(w["head.values"], both, preferred_element_type=jnp.int32)
+    estimate = products[:, : len(x)] * coarse_scale + products[:, len(x) :] * fine_scale
+    # By the Cauchy-Schwarz inequality, the rounding of the table and of x adds at most this.
+    margin = jnp.outer(jnp.linalg.norm(columns, axis=0), w["head.error"])
+    margin += jnp.outer(jnp.linalg.norm(error, axis=0), w["head.norm"])
+    return estimate.T * w["head.scale"] + margin
+
+
+def best_token(w: Weights, x: jax.Array, candidates: int = 32) -> jax.Array:
+    bounds, tokens = jax.lax.top_k(upper_bounds(w, x), candidates)
+    exact = ((w["wte.weight"][tokens] - w["head.mean"]) * x[:, None]).sum(-1)
+    best = jnp.take_along_axis(tokens, exact.argmax(1, keepdims=True), axis=1)[:, 0]
+    # No token outside the shortlist can score more than the lowest bound on it.
+    is_certain = jnp.all(exact.max(1) > bounds.min(1))
+    return jax.lax.cond(is_certain, lambda: best, lambda: (w["wte.weight"] @ x.T).argmax(0))
+
+
+@jax.jit(static_argnames="count")
+def shortlisted(w: Weights, prompt: jax.Array, count: int) -> jax.Array:
+    return decode(w, prompt, count, lambda x: best_token(w, x), arranged_dense)
+
+
+# --8<-- [end:shortlisted]
+
 STEPS: dict[str, Any] = {
     "draft": draft,
     "fixed_length": fixed_length,
     "cached": cached,
     "swapped_head": swapped_head,
     "tuned": tuned,
+    "shortlisted": shortlisted,
 }
+
+
+def weights_for(step: Any, w: Weights, batch: int) -> Weights:
+    """Returns the weights in the form that a step takes."""
+    if step is shortlisted:
+        w = w | int8_table(w["wte.weight"])
+    return arranged(w, batch) if step in (tuned, shortlisted) else w
 
 
 def tokenizer() -> Tokenizer:
@@ -178,6 +245,6 @@ def prompts(batch: int) -> np.ndarray:
 
 if __name__ == "__main__":
     step, weights, prompt = STEPS[sys.argv[1]], load(), jnp.asarray(prompts(1))
-    weights = arranged(weights, batch=1) if step is tuned else weights
+    weights = weights_for(step, weights, batch=1)
     new_tokens = step(weights, prompt, 16 if step in (draft, fixed_length) else 128)
     print(tokenizer().decode(new_tokens[0].tolist()))

@@ -74,7 +74,7 @@ def bandwidth_meter(size: int) -> Callable[[], float]:
 def time_steps(weights: generate.Weights, expected: np.ndarray) -> str:
     rows, prompt, first_of_draft = [], jax.device_put(generate.prompts(1)), 0.0
     for name, step in generate.STEPS.items():
-        stored = generate.arranged(weights, batch=1) if step is generate.tuned else weights
+        stored = generate.weights_for(step, weights, batch=1)
         call = partial(step, jax.block_until_ready(stored), prompt, COUNT)
         first, second = (timed_and_checked(call, expected) for _ in range(2))
         first_of_draft = first_of_draft or first
@@ -89,36 +89,63 @@ def with_range(values: list[float], unit: str = "", digits: int = 1) -> str:
     return f"{middle}{unit} ({low}–{high})"
 
 
+def bytes_per_step(weights: generate.Weights) -> int:
+    """Returns the size of the arrays that a step reads whole."""
+    looked_up = ("wpe.weight", "wte.weight") if "head.values" in weights else ("wpe.weight",)
+    return sum(each.nbytes for name, each in weights.items() if name not in looked_up)
+
+
+def rates_at(
+    batch: int, weights: generate.Weights, model: Any, steps_at_limit: Callable[[], float]
+) -> dict[str, list[float]]:
+    """Returns the tokens per second of each version, and the limit, in each round."""
+    prompt = generate.prompts(batch)
+    stored = generate.weights_for(generate.shortlisted, weights, batch)
+    calls = {"Transformers": partial(with_transformers, model, prompt)} | {
+        f"`{name}`": partial(generate.STEPS[name], stored, jax.device_put(prompt), COUNT)
+        for name in ("tuned", "shortlisted")
+    }
+    expected = calls["Transformers"]()
+    for call in calls.values():
+        timed_and_checked(call, expected)
+    rates: dict[str, list[float]] = {name: [] for name in (*calls, "Limit")}
+    for _ in range(ROUNDS):
+        for name, call in calls.items():
+            rates[name].append(batch * COUNT / timed_and_checked(call, expected))
+        rates["Limit"].append(batch * steps_at_limit())
+    return rates
+
+
 def compare(weights: generate.Weights, model: Any) -> tuple[str, list[str]]:
     """Returns the table of the comparison, and the goals that were missed."""
-    size = sum(each.nbytes for name, each in weights.items() if name != "wpe.weight")
+    size = bytes_per_step(weights)
     meter, rows, missed, bandwidths = bandwidth_meter(size), [], [], []
     for batch in BATCHES:
-        prompt, stored = generate.prompts(batch), generate.arranged(weights, batch)
-        calls = (
-            partial(with_transformers, model, prompt),
-            partial(generate.tuned, stored, jax.device_put(prompt), COUNT),
-        )
-        expected = calls[0]()
-        timed_and_checked(calls[1], expected)
-        theirs, ours, limits = [], [], []
-        for _ in range(ROUNDS):
-            theirs.append(batch * COUNT / timed_and_checked(calls[0], expected))
-            ours.append(batch * COUNT / timed_and_checked(calls[1], expected))
-            bandwidths.append(meter())
-            limits.append(batch * bandwidths[-1] / size)
-        speedups = np.divide(ours, theirs).tolist()
-        shares = (100 * np.divide(ours, limits)).tolist()
-        rates = map(with_range, (theirs, ours, limits))
-        rows.append((str(batch), *rates, with_range(speedups, "x", 2), with_range(shares, "%", 0)))
-        if statistics.median(speedups) < MIN_SPEEDUP:
+        rates = rates_at(batch, weights, model, lambda: meter() / size)
+        bandwidths += [rate / batch * size for rate in rates["Limit"]]
+        speedups = {name: np.divide(each, rates["Transformers"]) for name, each in rates.items()}
+        shares = {name: 100 * np.divide(each, rates["Limit"]) for name, each in rates.items()}
+        rows += [
+            (
+                str(batch),
+                name,
+                with_range(rates[name]),
+                "" if name == "Transformers" else with_range(speedups[name].tolist(), "x", 2),
+                "" if name == "Limit" else with_range(shares[name].tolist(), "%", 0),
+            )
+            for name in rates
+        ]
+        if np.median(speedups["`shortlisted`"]) < MIN_SPEEDUP:
             missed.append(f"{MIN_SPEEDUP}x the speed of Transformers at batch size {batch}")
-        if batch == 1 and statistics.median(shares) < 100 * MIN_SHARE_OF_LIMIT:
+        if batch == 1 and np.median(shares["`shortlisted`"]) < 100 * MIN_SHARE_OF_LIMIT:
             missed.append(f"{MIN_SHARE_OF_LIMIT:.0%} of the limit at batch size 1")
-    headings = "Batch size", "Transformers", "`tuned`", "Limit", "Speedup", "Share of the limit"
+    smaller = bytes_per_step(generate.weights_for(generate.shortlisted, weights, batch=1))
+    headings = "Batch size", "Version", "Tokens per second", "Speedup", "Share of the limit"
     note = (
-        f"A step reads {format_value(size, 'B')} of weights, and the memory delivered "
-        f"{statistics.median(bandwidths) / 1e9:.1f} GB/s. Measured with Transformers "
+        f"The float32 weights take {format_value(size, 'B')}, and the memory delivered "
+        f"{statistics.median(bandwidths) / 1e9:.1f} GB/s. `shortlisted` reads only "
+        f"{format_value(smaller, 'B')} in a step, so its share of the bandwidth is "
+        f"{smaller / size:.2f} times its share of the limit. Measured with Transformers "
         f"{version('transformers')} and PyTorch {version('torch')} on {find_environment()}."
     )
     return f"{markdown_table(headings, rows)}\n\n{note}", missed
