@@ -17,8 +17,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 
-from jax_cookbook._runner import worker
-
+# Imported by name and only in the server, because the parent must not import JAX.
+_WORKER, _SAMPLERS = "jax_cookbook._runner.worker", "jax_cookbook._measure.samplers"
 _MESSAGE_BYTES = 65536
 # A request is the extra environment variables of a new worker, or the id of one to poll.
 _Request = dict[str, str] | int
@@ -112,7 +112,7 @@ def _become_worker(env: dict[str, str], descriptors: Sequence[int]) -> None:
             os.close(descriptor)
         os.environ.update(env)
         tempfile.tempdir = None  # so that it reads TMPDIR again
-        worker.serve()
+        import_module(_WORKER).serve()
     finally:
         os._exit(1)
 
@@ -120,7 +120,8 @@ def _become_worker(env: dict[str, str], descriptors: Sequence[int]) -> None:
 def serve() -> None:
     """Answers requests on the socket that is standard input, until the parent is gone."""
     gc.disable()
-    import_module("jax_cookbook._measure.samplers")
+    import_module(_WORKER)
+    import_module(_SAMPLERS)
     gc.freeze()  # or a collection in a worker would copy every shared page
     requests = socket.socket(fileno=os.dup(0))
     while True:
