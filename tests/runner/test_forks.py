@@ -69,6 +69,14 @@ def test_a_recipe_with_its_own_variables_gets_a_new_interpreter(pool, tmp_path):
     assert (claim.verdict, parent) == ("held", os.getpid())
 
 
+def test_peak_memory_is_read_in_new_interpreters(pool, tmp_path):
+    claims = 'Claim("slow", "fast", metric=PEAK_MEMORY)'
+    setup = "    from jax_cookbook import PEAK_MEMORY\n"
+    claim, workers = check(pool, tmp_path / "a.py", claims=claims, setup=setup)
+    assert claim.verdict == "measured"
+    assert [parent == os.getpid() for _, parent, _ in workers] == [False, True, True]
+
+
 def test_the_check_goes_on_if_its_server_is_killed(tmp_path):
     with closing(WorkerPool(300, forks=True)) as pool:
         _, [(_, server, _)] = check(pool, tmp_path / "a.py")

@@ -52,14 +52,14 @@ class WorkerPool:
         self._started: WeakSet[Worker] = WeakSet()
         self._is_closed = False
 
-    def take(self, config: ProcessConfig, group: object = None, repeat: int = 0) -> Worker:
+    def take(self, config: ProcessConfig, group: object = None, repeat: int | None = 0) -> Worker:
         """Returns a worker that has run nothing yet. The caller closes it.
 
         On a GPU, the workers of one `group` stay alive together, and each takes memory only as it
         needs it. A TPU cannot be shared in this way.
 
         Forks of one server share a memory layout, so they are not independent measurements. Workers
-        that differ in `repeat` never come from the same server.
+        that differ in `repeat` never come from the same server, and None rules out a fork.
         """
         if self._backend != "gpu":
             group = None
@@ -94,10 +94,10 @@ class WorkerPool:
         while self._servers:
             self._servers.popitem()[1].close()
 
-    def _server_for(self, config: ProcessConfig, repeat: int) -> ForkServer | None:
+    def _server_for(self, config: ProcessConfig, repeat: int | None) -> ForkServer | None:
         """Returns a fork server, if many recipes need such a worker. Each holds some memory."""
         is_common = replace(config, threads=None, reuse_memory=False) == _DEFAULT
-        if not (self._forks and is_common and repeat < _FORKED_REPEATS):
+        if repeat is None or not (self._forks and is_common and repeat < _FORKED_REPEATS):
             return None
         if (config, repeat) not in self._servers:
             env = worker_environment(config.compiling_for(self.target), os.environ)

@@ -39,6 +39,7 @@ class RecipeWorkers:
         self._size: SelectSize | SelectWorkload | None = None
         self._setup = Setup()
         self._repeat = 0
+        self._may_fork = True
         self._workers: dict[ProcessConfig, Worker] = {}
 
     def ask_recipe(self, request: Request[Answer]) -> Answer:
@@ -72,6 +73,10 @@ class RecipeWorkers:
         while self._workers:
             self._workers.popitem()[1].close()
 
+    def stop_forking(self) -> None:
+        """Makes every later worker a new interpreter."""
+        self._may_fork = False
+
     def _worker(self, config: ProcessConfig) -> Worker:
         config = replace(
             config, threads=self._setup.threads, cores=self._setup.cores or config.cores
@@ -81,7 +86,8 @@ class RecipeWorkers:
         if config not in self._workers:
             # Samples alternate between the variants, so their workers should not end each other.
             group = self if self.recipe.variant_processes else None
-            worker = self._workers[config] = self.pool.take(config, group, self._repeat)
+            repeat = self._repeat if self._may_fork else None
+            worker = self._workers[config] = self.pool.take(config, group, repeat)
             worker.label = self.recipe.id
             try:
                 worker.ask(Load(self.recipe.path))
