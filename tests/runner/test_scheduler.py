@@ -38,6 +38,20 @@ def test_no_more_jobs_are_open_than_there_is_room_for():
     assert max(most) == 2
 
 
+def test_a_job_that_ends_with_its_timing_makes_room_at_once_and_new_jobs_prepare_first():
+    def steps(rounds):
+        for _ in range(rounds):
+            yield None
+            yield None
+            yield "timing"
+        return rounds
+
+    shown = []
+    jobs = [Job(name, steps(rounds)) for name, rounds in zip("abcd", (1, 3, 1, 1), strict=True)]
+    list(run_jobs(jobs, 2, shown.append, lambda: None))
+    assert shown[::3] == ["preparing a, b", "preparing c, b", "preparing d, b"]
+
+
 def test_an_interrupt_aborts_what_is_under_way():
     def steps():
         yield "timing"

@@ -29,6 +29,7 @@ def add_run(workers: RecipeWorkers, benchmarks: list[Benchmark]) -> Steps[None]:
                         [benchmark for benchmark in pending if benchmark.claim.metric == metric],
                     )
 
+    yield None
     for metric, group in groups("exact"):
         _measure(workers, metric, group, benchmarks)
     if timed := list(groups("steady", "cold")):
@@ -37,8 +38,8 @@ def add_run(workers: RecipeWorkers, benchmarks: list[Benchmark]) -> Steps[None]:
         yield f"timing, process {len(timed[0][1][0].runs) + 1}"
         for metric, group in timed:
             _measure(workers, metric, group, benchmarks)
-        yield None
     for metric, group in groups("cold count", "process"):
+        yield None
         _measure(workers, metric, group, benchmarks)
 
 

@@ -60,6 +60,7 @@ def _check(recipe: Recipe, mode: Mode, pool: WorkerPool) -> Steps[Outcome]:
         benchmarks = _benchmarks(recipe, claims, host, mode)
         pending = [benchmark for benchmark in benchmarks if benchmark.is_open]
         for setup in dict.fromkeys(benchmark.setup for benchmark in pending):
+            yield None
             group = [benchmark for benchmark in pending if benchmark.setup == setup]
             workers.select_setup(setup)
             compare_outputs(workers, group)
@@ -113,6 +114,7 @@ def _sweep(
     """Adds the sweep's curves to the outcome or, if a size fails, one claim that says why."""
     rows = []
     for size in sweep.sizes:
+        yield None
         workers.select_size(index, size)
         benchmarks = [Benchmark(claim, host, quick=False) for claim in sweep.claims]
         compare_outputs(workers, benchmarks)

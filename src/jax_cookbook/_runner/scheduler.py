@@ -15,7 +15,7 @@ from jax_cookbook._system.memory import available_memory
 
 T = TypeVar("T")
 
-# A job yields a description just before work that must run alone, and None just after.
+# A job yields a description before work that must run alone, and None before work that need not.
 Steps = Generator[str | None, None, T]
 
 _MAX_JOBS = 8
@@ -43,6 +43,13 @@ class Job(Generic[T]):
         except StopIteration as end:
             self.result = end.value
         return clock() - start
+
+    def prepare(self, clock: Callable[[], float]) -> float:
+        """Runs steps until one must run alone or none is left, and returns their seconds."""
+        seconds = 0.0
+        while self.waiting_for is None and self.result is None:
+            seconds += self.advance(clock)
+        return seconds
 
 
 def default_jobs() -> int:
@@ -75,10 +82,11 @@ def run_jobs(
     open_jobs: list[Job[T]] = []
     pool = ThreadPoolExecutor(max(2, usable_cores()))
     try:
-        while open_jobs := [*open_jobs, *islice(waiting, at_once - len(open_jobs))]:
+        # New jobs go first. They take longest, so the others can fill the cores that they leave.
+        while open_jobs := [*islice(waiting, at_once - len(open_jobs)), *open_jobs]:
             on_step(f"preparing {', '.join(job.name for job in open_jobs)}")
             start = clock()
-            spans = list(pool.map(lambda job: job.advance(clock), open_jobs))
+            spans = list(pool.map(lambda job: job.prepare(clock), open_jobs))
             elapsed = clock() - start
             for job, span in zip(open_jobs, spans, strict=True):
                 job.seconds += elapsed * span / (sum(spans) or 1)
