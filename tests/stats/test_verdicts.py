@@ -58,6 +58,13 @@ def test_busy_cores_excuse_a_failure_and_do_not_spoil_a_success():
     assert settle(statement, [run(1)] * 4) == ("refuted", 4)
 
 
+def test_a_claim_that_ends_between_checkpoints_gets_an_ordinary_interval():
+    runs = [run(1.6), run(1.2, busy=True)]
+    judgement = judge_timed(at_least(1.3, when=When(cores=2)), runs, STEADY)
+    assert (judgement.verdict, judgement.is_final) == ("inconclusive", True)
+    assert judgement.estimate.high == pytest.approx(8.62, rel=0.01)  # t = 12.71, for 95%
+
+
 @pytest.mark.parametrize(
     ("statement", "readings", "verdict", "is_final"),
     [

@@ -16,7 +16,6 @@ Agreement = Literal["agrees", "disagrees", "straddles"]
 _PROCESS_CHECKPOINTS = {3: 0.03, 5: 0.01, 8: 0.01}
 # A ratio moves between processes by far more than one process's interval shows, but not by this.
 _NEAR = 2.0
-_UNCONFIRMED = "the expectation was not met, but a second process has not confirmed that"
 
 
 @dataclass(frozen=True)
@@ -29,17 +28,18 @@ class Run:
 
 @dataclass(frozen=True)
 class Judgement:
-    """The verdict if measuring stopped now, and whether another process could change it."""
+    """The verdict if measuring stopped now.
+
+    Attributes:
+        is_final: Whether measuring should stop.
+        awaits_confirmation: Whether one more process, judged by itself, could refute the claim.
+    """
 
     verdict: Verdict
     estimate: Estimate
     reason: str = ""
     is_final: bool = True
-
-    @property
-    def awaits_confirmation(self) -> bool:
-        """Whether one more process, judged by itself, could refute the claim."""
-        return self.reason == _UNCONFIRMED
+    awaits_confirmation: bool = False
 
 
 def agreement(statement: Statement, estimate: Estimate) -> Agreement:
@@ -67,7 +67,7 @@ def judge_exact(statement: Statement | None, runs: Sequence[Run]) -> Judgement:
     if any(agreeing):
         return Judgement("inconclusive", estimates[0], "two processes gave different readings")
     if len(runs) == 1:
-        return Judgement("inconclusive", estimates[0], _UNCONFIRMED, is_final=False)
+        return _unconfirmed(estimates[0])
     return Judgement("refuted", estimates[-1])
 
 
@@ -114,7 +114,7 @@ def _judge_ratio(statement: RatioRange, runs: Sequence[Run], plan: Plan, quick: 
     if outcome == "agrees":
         return Judgement("held", estimate)
     if outcome == "disagrees":
-        return Judgement("inconclusive", estimate, _UNCONFIRMED, is_final=False)
+        return _unconfirmed(estimate)
     straddles = agreement(statement, estimate) == "straddles"
     reason = "the interval includes the expected limit" if straddles else "the processes disagree"
     return Judgement(
@@ -131,11 +131,17 @@ def is_near(statement: RatioRange, ratio: float) -> bool:
     return statement.is_band or any(line / _NEAR < ratio < line * _NEAR for line in lines)
 
 
+def _unconfirmed(estimate: Estimate) -> Judgement:
+    reason = "the expectation was not met, but a second process has not confirmed that"
+    return Judgement("inconclusive", estimate, reason, is_final=False, awaits_confirmation=True)
+
+
 def _pool(runs: Sequence[Run], plan: Plan) -> Estimate:
     """Combines the runs into one estimate."""
     if len(runs) == 1:
         return plan.estimate(runs[0].pairs)
-    alpha = _PROCESS_CHECKPOINTS.get(len(runs), min(_PROCESS_CHECKPOINTS.values()))
+    # Between checkpoints the interval decides nothing, so it need not share the error rate.
+    alpha = _PROCESS_CHECKPOINTS.get(len(runs), intervals.ALPHA)
     return intervals.allowing_for_timer(
         intervals.across_processes([run.pairs for run in runs], alpha)
     )
