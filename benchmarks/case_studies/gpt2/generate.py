@@ -1,4 +1,4 @@
-"""Generates text with GPT-2, in six ways from slow to fast. Run it with a step's name."""
+"""Generates text with GPT-2, in seven ways from slow to fast. Run it with a step's name."""
 
 import sys
 from typing import Any
@@ -39,8 +39,17 @@ def dense(w: Weights, name: str, x: jax.Array) -> jax.Array:
     return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
 
 
+def attend(q: jax.Array, k: jax.Array, v: jax.Array, is_visible: jax.Array) -> jax.Array:
+    return jax.nn.softmax(q @ k.mT / q.shape[-1] ** 0.5, where=is_visible) @ v
+
+
 def features(
-    w: Weights, tokens: Any, cache: Any = None, start: Any = 0, dense: Any = dense
+    w: Weights,
+    tokens: Any,
+    cache: Any = None,
+    start: Any = 0,
+    dense: Any = dense,
+    attend: Any = attend,
 ) -> tuple[jax.Array, list]:
     """Runs the tokens at the positions from `start` on. Also returns the keys and values."""
     (batch, length), new_cache = tokens.shape, []
@@ -56,8 +65,7 @@ def features(
             k = jax.lax.dynamic_update_slice_in_dim(cache[i][0], k, start, axis=1)
             v = jax.lax.dynamic_update_slice_in_dim(cache[i][1], v, start, axis=1)
         new_cache.append((k, v))
-        is_visible = jnp.arange(k.shape[1]) <= positions[:, None]
-        heads = jax.nn.softmax(q @ k.mT / q.shape[-1] ** 0.5, where=is_visible) @ v
+        heads = attend(q, k, v, jnp.arange(k.shape[1]) <= positions[:, None])
         heads = heads.reshape(batch, HEADS, length, -1).swapaxes(1, 2).reshape(x.shape)
         x += dense(w, f"h.{i}.attn.c_proj", heads)
         hidden = jax.nn.gelu(dense(w, f"h.{i}.mlp.c_fc", norm(w, f"h.{i}.ln_2", x)))
@@ -99,13 +107,13 @@ def fixed_length(w: Weights, prompt: jax.Array, count: int) -> jax.Array:
 
 
 # --8<-- [start:cached]
-def decode(w: Weights, prompt: jax.Array, count: int, choose: Any, dense: Any = dense) -> jax.Array:
+def decode(w: Weights, prompt: jax.Array, count: int, choose: Any, **layers: Any) -> jax.Array:
     def add_token(state: tuple, position: jax.Array) -> tuple[tuple, jax.Array]:
-        x, cache = features(w, state[0][:, None], state[1], position, dense)
+        x, cache = features(w, state[0][:, None], state[1], position, **layers)
         token = choose(x[:, 0])
         return (token, cache), token
 
-    x, cache = features(w, prompt, dense=dense)
+    x, cache = features(w, prompt, **layers)
     cache = jax.tree.map(lambda each: jnp.pad(each, ((0, 0), (0, count), (0, 0))), cache)
     first = choose(x[:, -1])
     _, others = jax.lax.scan(add_token, (first, cache), prompt.shape[1] + jnp.arange(count - 1))
@@ -141,10 +149,10 @@ def arranged(w: Weights, batch: int) -> Weights:
 
 def arranged_dense(w: Weights, name: str, x: jax.Array) -> jax.Array:
     matrix, rows = w[f"{name}.weight"], x.reshape(-1, x.shape[-1])
-    if matrix.ndim == 2 and x.shape[1] == 1:
+    if matrix.ndim == 2 and len(rows) <= 16:
         # Without the barrier, XLA removes the transposes and puts the matrix back on the right.
         product = jax.lax.optimization_barrier(matrix @ rows.T).T
-    elif matrix.ndim == 2:  # The prompts of a batch.
+    elif matrix.ndim == 2:  # Whole prompts.
         product = rows @ matrix.T
     elif len(rows) == 1:
         product = (rows.reshape(len(matrix), 1, -1) @ matrix).sum(axis=0)
@@ -153,9 +161,19 @@ def arranged_dense(w: Weights, name: str, x: jax.Array) -> jax.Array:
     return product.reshape(*x.shape[:-1], -1) + w[f"{name}.bias"]
 
 
+def attend_by_sums(q: jax.Array, k: jax.Array, v: jax.Array, is_visible: jax.Array) -> jax.Array:
+    if q.shape[1] > 1:  # Several positions, for which the matmuls are faster.
+        return attend(q, k, v, is_visible)
+    shares = jax.nn.softmax((q * k).sum(-1) / q.shape[-1] ** 0.5, where=is_visible)
+    return (shares[..., None] * v).sum(1, keepdims=True)
+
+
+TUNED: dict[str, Any] = {"dense": arranged_dense, "attend": attend_by_sums}
+
+
 @jax.jit(static_argnames="count")
 def tuned(w: Weights, prompt: jax.Array, count: int) -> jax.Array:
-    return decode(w, prompt, count, lambda x: (w["wte.weight"] @ x.T).argmax(0), arranged_dense)
+    return decode(w, prompt, count, lambda x: (w["wte.weight"] @ x.T).argmax(0), **TUNED)
 
 
 # --8<-- [end:tuned]
@@ -185,19 +203,24 @@ def int8_table(table: jax.Array) -> Weights:
     }
 
 
-def upper_bounds(w: Weights, x: jax.Array) -> jax.Array:
-    """Returns a bound for each token, which its shifted logit cannot exceed."""
+def int8_product(w: Weights, name: str, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Multiplies the rows of x by an int8 matrix. Also returns each row's rounding error."""
     # Transposed now, because XLA uses no int8 kernel if an int8 operand is transposed.
-    columns = (x * w["head.spread"]).T
-    coarse, coarse_scale, rest = quantize(columns, axis=0)
+    coarse, coarse_scale, rest = quantize(x.T, axis=0)
     fine, fine_scale, error = quantize(rest, axis=0)
     both = jnp.concatenate([coarse, fine], axis=1)
-    products = jnp.matmul(w["head.values"], both, preferred_element_type=jnp.int32)
+    products = jnp.matmul(w[f"{name}.values"], both, preferred_element_type=jnp.int32)
     estimate = products[:, : len(x)] * coarse_scale + products[:, len(x) :] * fine_scale
+    return estimate.T * w[f"{name}.scale"], jnp.linalg.norm(error, axis=0)
+
+
+def upper_bounds(w: Weights, x: jax.Array) -> jax.Array:
+    """Returns a bound for each token, which its shifted logit cannot exceed."""
+    x = x * w["head.spread"]
+    estimate, error = int8_product(w, "head", x)
     # By the Cauchy-Schwarz inequality, the rounding of the table and of x adds at most this.
-    margin = jnp.outer(jnp.linalg.norm(columns, axis=0), w["head.error"])
-    margin += jnp.outer(jnp.linalg.norm(error, axis=0), w["head.norm"])
-    return estimate.T * w["head.scale"] + margin
+    margin = jnp.outer(jnp.linalg.norm(x, axis=1), w["head.error"])
+    return estimate + margin + jnp.outer(error, w["head.norm"])
 
 
 def best_token(w: Weights, x: jax.Array, candidates: int = 32) -> jax.Array:
@@ -211,10 +234,58 @@ def best_token(w: Weights, x: jax.Array, candidates: int = 32) -> jax.Array:
 
 @jax.jit(static_argnames="count")
 def shortlisted(w: Weights, prompt: jax.Array, count: int) -> jax.Array:
-    return decode(w, prompt, count, lambda x: best_token(w, x), arranged_dense)
+    return decode(w, prompt, count, lambda x: best_token(w, x), **TUNED)
 
 
 # --8<-- [end:shortlisted]
+
+
+# --8<-- [start:speculative]
+def int8_layers(w: Weights) -> Weights:
+    """Makes an int8 copy of each layer's matrices. Call it once."""
+    copies: Weights = {}
+    for name, matrix in w.items():
+        if name[:2] == "h." and matrix.ndim == 2:
+            values, scale, _ = jax.jit(quantize, static_argnums=1)(matrix.T, 1)
+            layer = name.removesuffix(".weight")
+            copies |= {f"{layer}.values": values, f"{layer}.scale": scale}
+    return copies
+
+
+def int8_dense(w: Weights, name: str, x: jax.Array) -> jax.Array:
+    return int8_product(w, name, x[:, 0])[0][:, None] + w[f"{name}.bias"]
+
+
+@jax.jit(static_argnames=("count", "guesses"))
+def speculative(w: Weights, prompt: jax.Array, count: int, guesses: int = 7) -> jax.Array:
+    batch, start = prompt.shape
+
+    def guess(state: tuple, position: jax.Array) -> tuple[tuple, jax.Array]:
+        x, cache = features(w, state[0][:, None], state[1], position, int8_dense, attend_by_sums)
+        token = int8_product(w, "head", x[:, 0] * w["head.spread"])[0].argmax(1)
+        return (token, cache), token
+
+    def add_tokens(state: tuple) -> tuple:
+        last, tokens, cache = state  # `last` is the index of the last token that is certain.
+        positions = start + last + jnp.arange(guesses)
+        (_, cache), guessed = jax.lax.scan(guess, (tokens[:, last], cache), positions)
+        run = jnp.concatenate([tokens[:, last, None], guessed.T], axis=1)
+        # One float32 pass checks every guess, and overwrites their approximate keys and values.
+        x, cache = features(w, run, cache, start + last, **TUNED)
+        chosen = best_token(w, x.reshape(run.size, -1)).reshape(run.shape)
+        accepted = jnp.cumprod(jnp.all(chosen[:, :-1] == guessed.T, axis=0)).sum()
+        tokens = jax.lax.dynamic_update_slice_in_dim(tokens, chosen, last + 1, axis=1)
+        return last + accepted + 1, tokens, cache
+
+    x, cache = features(w, prompt, **TUNED)
+    room = count + guesses  # The last run may go past the end.
+    cache = jax.tree.map(lambda each: jnp.pad(each, ((0, 0), (0, room), (0, 0))), cache)
+    tokens = jnp.zeros((batch, room), int).at[:, 0].set(best_token(w, x[:, -1]))
+    state = jax.lax.while_loop(lambda state: state[0] < count - 1, add_tokens, (0, tokens, cache))
+    return state[1][:, :count]
+
+
+# --8<-- [end:speculative]
 
 STEPS: dict[str, Any] = {
     "draft": draft,
@@ -223,13 +294,16 @@ STEPS: dict[str, Any] = {
     "swapped_head": swapped_head,
     "tuned": tuned,
     "shortlisted": shortlisted,
+    "speculative": speculative,
 }
 
 
 def weights_for(step: Any, w: Weights, batch: int) -> Weights:
     """Returns the weights in the form that a step takes."""
-    if step is shortlisted:
+    if step in (shortlisted, speculative):
         w = w | int8_table(w["wte.weight"])
+    if step is speculative:  # Its float32 pass has several rows, as a batch does.
+        return arranged(w, batch=8) | int8_layers(w)
     return arranged(w, batch) if step in (tuned, shortlisted) else w
 
 

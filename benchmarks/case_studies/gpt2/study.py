@@ -1,4 +1,4 @@
-"""Times each step of generate.py, and compares the last with Transformers and with the hardware."""
+"""Times each step of generate.py, and compares the fastest with Transformers and the hardware."""
 
 import statistics
 import sys
@@ -21,7 +21,10 @@ from jax_cookbook._runner.environment import find_environment
 from jax_cookbook._text import format_factor, format_value
 
 FOLDER = Path(__file__).parent
-COUNT, BATCHES, ROUNDS = 64, (1, 8), 5
+COUNT, ROUNDS = 64, 5
+COMPARED = ("tuned", "shortlisted", "speculative")
+# The version that must reach the goals, at each batch size.
+JUDGED = {1: "`speculative`", 8: "`shortlisted`"}
 MIN_SPEEDUP, MIN_SHARE_OF_LIMIT = 1.8, 0.8
 
 
@@ -100,11 +103,10 @@ def rates_at(
 ) -> dict[str, list[float]]:
     """Returns the tokens per second of each version, and the limit, in each round."""
     prompt = generate.prompts(batch)
-    stored = generate.weights_for(generate.shortlisted, weights, batch)
-    calls = {"Transformers": partial(with_transformers, model, prompt)} | {
-        f"`{name}`": partial(generate.STEPS[name], stored, jax.device_put(prompt), COUNT)
-        for name in ("tuned", "shortlisted")
-    }
+    calls = {"Transformers": partial(with_transformers, model, prompt)}
+    for name in COMPARED:
+        stored = generate.weights_for(generate.STEPS[name], weights, batch)
+        calls[f"`{name}`"] = partial(generate.STEPS[name], stored, jax.device_put(prompt), COUNT)
     expected = calls["Transformers"]()
     for call in calls.values():
         timed_and_checked(call, expected)
@@ -120,7 +122,7 @@ def compare(weights: generate.Weights, model: Any) -> tuple[str, list[str]]:
     """Returns the table of the comparison, and the goals that were missed."""
     size = bytes_per_step(weights)
     meter, rows, missed, bandwidths = bandwidth_meter(size), [], [], []
-    for batch in BATCHES:
+    for batch, judged in JUDGED.items():
         rates = rates_at(batch, weights, model, lambda: meter() / size)
         bandwidths += [rate / batch * size for rate in rates["Limit"]]
         speedups = {name: np.divide(each, rates["Transformers"]) for name, each in rates.items()}
@@ -135,9 +137,9 @@ def compare(weights: generate.Weights, model: Any) -> tuple[str, list[str]]:
             )
             for name in rates
         ]
-        if np.median(speedups["`shortlisted`"]) < MIN_SPEEDUP:
+        if np.median(speedups[judged]) < MIN_SPEEDUP:
             missed.append(f"{MIN_SPEEDUP}x the speed of Transformers at batch size {batch}")
-        if batch == 1 and np.median(shares["`shortlisted`"]) < 100 * MIN_SHARE_OF_LIMIT:
+        if batch == 1 and np.median(shares[judged]) < 100 * MIN_SHARE_OF_LIMIT:
             missed.append(f"{MIN_SHARE_OF_LIMIT:.0%} of the limit at batch size 1")
     smaller = bytes_per_step(generate.weights_for(generate.shortlisted, weights, batch=1))
     headings = "Batch size", "Version", "Tokens per second", "Speedup", "Share of the limit"
@@ -151,11 +153,27 @@ def compare(weights: generate.Weights, model: Any) -> tuple[str, list[str]]:
     return f"{markdown_table(headings, rows)}\n\n{note}", missed
 
 
+def on_other_prompts(weights: generate.Weights) -> str:
+    """Describes the gain from speculation on each prompt alone, since it depends on the text."""
+    steps = generate.shortlisted, generate.speculative
+    plain, guessing = (partial(s, generate.weights_for(s, weights, batch=1)) for s in steps)
+    prompts, gains = jax.device_put(generate.prompts(8)[:, None]), []
+    jax.block_until_ready([call(prompts[0], COUNT) for call in (plain, guessing)])
+    for prompt in prompts:
+        seconds, tokens = timed(partial(plain, prompt, COUNT))
+        gains.append(seconds / timed_and_checked(partial(guessing, prompt, COUNT), tokens))
+    return (
+        f"On each of the {len(gains)} prompts alone, with one call each, the speedup of "
+        f"`speculative` over `shortlisted` has a median and a range of {with_range(gains, 'x', 2)}."
+    )
+
+
 def main() -> None:
     weights, model = generate.load(), GPT2LMHeadModel.from_pretrained(generate.MODEL).eval()
     table, missed = compare(weights, model)
     verdict = f"**This run missed:** {'; '.join(missed)}." if missed else "This run met every goal."
     record(FOLDER, "comparison", f"{table}\n\n{verdict}")
+    record(FOLDER, "prompts", on_other_prompts(weights))
     record(FOLDER, "steps", time_steps(weights, with_transformers(model, generate.prompts(1))))
     for step in generate.STEPS:
         record_doctor(FOLDER, "generate.py", step)
