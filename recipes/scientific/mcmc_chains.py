@@ -1,10 +1,14 @@
 """Compile NumPyro's sampler once for all chains and data sets."""
 
 # --8<-- [start:code]
+import math
+
 import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
+from jax.sharding import Mesh
+from jax.sharding import PartitionSpec as P
 from numpyro.infer import MCMC, NUTS
 
 CHAINS = 4
@@ -52,6 +56,22 @@ def compiled_once(key: jax.Array, x: jax.Array, y: jax.Array) -> dict:
     # --8<-- [end:after]
 
 
+# With several devices: each runs its own share of the chains.
+@jax.jit
+def in_parallel(key: jax.Array, x: jax.Array, y: jax.Array) -> dict:
+    mesh = Mesh(jax.devices()[: math.gcd(CHAINS, jax.device_count())], "chains")
+
+    # NumPyro's loops do not mark which of their values vary between devices, so the check is off.
+    @jax.shard_map(
+        mesh=mesh, in_specs=(P("chains"), P(), P()), out_specs=P("chains"), check_vma=False
+    )
+    def on_each_device(keys: jax.Array, x: jax.Array, y: jax.Array) -> dict:
+        found = jax.lax.map(lambda key: sample(key, x, y, 1, "sequential"), keys)
+        return jax.tree.map(lambda each: each[:, 0], found)
+
+    return on_each_device(jax.random.split(key, CHAINS), x, y)
+
+
 def make_data(seed: int, examples: int = 1000, features: int = 8) -> tuple[jax.Array, jax.Array]:
     import numpy as np
 
@@ -63,9 +83,10 @@ def make_data(seed: int, examples: int = 1000, features: int = 8) -> tuple[jax.A
 
 def main() -> None:
     import sys
+    from typing import Any
 
-    ways = {"one_by_one": one_by_one, "vectorized": vectorized}
-    fit = ways.get(sys.argv[-1], compiled_once)  # Name a slower way on the command line.
+    ways = {"one_by_one": one_by_one, "vectorized": vectorized, "in_parallel": in_parallel}
+    fit: Any = ways.get(sys.argv[-1], compiled_once)  # Name another way on the command line.
     for seed in range(3):
         found = fit(jax.random.key(seed), *make_data(seed))
         first, divergences = found["weights"][..., 0].mean(), found["diverging"].sum()
@@ -90,6 +111,8 @@ from jax_cookbook import (
     exactly,
 )
 
+PROCESS = {"variants": {"parallel": {"cpu_devices": "cores"}}}
+
 
 def posterior(found: dict) -> list[np.ndarray]:
     """Summarizes the samples, since the ways round differently and their chains drift apart."""
@@ -106,6 +129,7 @@ def variants() -> Variants:
         "one by one": fit(one_by_one, recompiles=True),
         "vectorized": fit(vectorized, recompiles=True),
         "once": fit(compiled_once, recompiles=False),
+        "parallel": fit(in_parallel, recompiles=False),
     }
 
 
@@ -116,6 +140,7 @@ CLAIMS = [
     Claim("one by one", "once", at_least(4, when=CPU), large=True, **AGREE),
     Claim("one by one", "once", at_least(1.3, when=CPU), metric=COLD_TIME, large=True, **AGREE),
     Claim("vectorized", "once", large=True, **AGREE),
+    Claim("once", "parallel", large=True, **AGREE),
     Claim("one by one", "once", metric=COMPILATIONS, large=True, **AGREE),
     Claim(None, "once", exactly(candidate=1), metric=COMPILATIONS, tolerance=None),
 ]
