@@ -5,7 +5,7 @@ repo_url: !ENV [COOKBOOK_REPO_URL, ""]
 edit_uri: ""
 strict: true
 
-# Pages include these, so that they take their colours from the theme.
+# Pages include these, so that they take their colors from the theme.
 exclude_docs: |
   diagrams/
 

@@ -21,8 +21,8 @@ def by_matmul(x: jax.Array, y: jax.Array) -> jax.Array:
     dtype = jnp.result_type(x, y, jnp.float32)  # Less precision would lose most digits.
     x, y = x.astype(dtype), y.astype(dtype)
     # --8<-- [start:after]
-    centre = y.mean(axis=0)  # A shift changes no distance, and smaller values round less.
-    x, y = x - centre, y - centre
+    center = y.mean(axis=0)  # A shift changes no distance, and smaller values round less.
+    x, y = x - center, y - center
     products = jnp.matmul(x, y.T, precision="highest")
     return jnp.maximum(jnp.sum(x**2, 1)[:, None] + jnp.sum(y**2, 1) - 2 * products, 0)
     # --8<-- [end:after]

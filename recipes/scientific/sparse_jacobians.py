@@ -1,4 +1,4 @@
-"""Compute a sparse Jacobian by colouring its columns."""
+"""Compute a sparse Jacobian by coloring its columns."""
 
 # --8<-- [start:code]
 from collections.abc import Callable
@@ -13,8 +13,8 @@ from scipy import sparse
 def residual(u: jax.Array) -> jax.Array:
     """Evaluates a reaction-diffusion equation on a square grid, which is stored as a vector."""
     padded = jnp.pad(u.reshape(round(len(u) ** 0.5), -1), 1)
-    neighbours = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
-    return neighbours.ravel() - 4 * u + jnp.exp(u)
+    neighbors = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
+    return neighbors.ravel() - 4 * u + jnp.exp(u)
 
 
 def grid_pattern(side: int) -> Any:
@@ -30,26 +30,26 @@ def dense_jacobian(f: Callable, u: jax.Array) -> jax.Array:
     # --8<-- [end:before]
 
 
-def colour_columns(pattern: Any) -> np.ndarray:
+def color_columns(pattern: Any) -> np.ndarray:
     """Numbers the columns, so that no two with the same number have an entry in the same row."""
     entries = sparse.csr_array(pattern != 0).astype(np.int32)
-    conflicts, colours = sparse.csr_array(entries.T @ entries), np.full(pattern.shape[1], -1)
+    conflicts, colors = sparse.csr_array(entries.T @ entries), np.full(pattern.shape[1], -1)
     for column, others in enumerate(np.split(conflicts.indices, conflicts.indptr[1:-1])):
-        taken = set(colours[others].tolist())
-        colours[column] = min(set(range(len(taken) + 1)) - taken)
-    return colours
+        taken = set(colors[others].tolist())
+        colors[column] = min(set(range(len(taken) + 1)) - taken)
+    return colors
 
 
-# Fast: one derivative for each colour. The function returns the entries at `pattern.nonzero()`.
+# Fast: one derivative for each color. The function returns the entries at `pattern.nonzero()`.
 def sparse_jacobian(f: Callable, pattern: Any) -> Any:
-    (rows, columns), colours = pattern.nonzero(), colour_columns(pattern)
+    (rows, columns), colors = pattern.nonzero(), color_columns(pattern)
 
     @jax.jit
     def entries(u: jax.Array) -> jax.Array:
         # --8<-- [start:after]
-        seeds = jax.nn.one_hot(colours, colours.max() + 1, dtype=u.dtype, axis=0)
+        seeds = jax.nn.one_hot(colors, colors.max() + 1, dtype=u.dtype, axis=0)
         sums = jax.vmap(lambda seed: jax.jvp(f, (u,), (seed,))[1])(seeds)
-        return sums[colours[columns], rows]
+        return sums[colors[columns], rows]
         # --8<-- [end:after]
 
     return entries
@@ -73,7 +73,7 @@ def loss(u: jax.Array) -> jax.Array:
 def main() -> None:
     u, pattern = jnp.linspace(0, 1, 100), grid_pattern(10)
     matrix = sparse.csr_array((sparse_jacobian(residual, pattern)(u), pattern.nonzero()))
-    print(f"{matrix.shape[1]} columns, {colour_columns(pattern).max() + 1} colours")
+    print(f"{matrix.shape[1]} columns, {color_columns(pattern).max() + 1} colors")
     dense = jax.jit(dense_jacobian, static_argnums=0)
     print("Same as dense_jacobian:", np.allclose(matrix.toarray(), dense(residual, u), atol=1e-5))
     hessian = jax.jit(in_chunks, static_argnums=0)(jax.grad(loss), u)
@@ -108,15 +108,15 @@ def variants(side: int = 64) -> Variants:
             u,
             output=lambda matrix: np.asarray(matrix)[pattern.nonzero()],
         ),
-        "coloured": Variant(sparse_jacobian(residual, pattern), u),
+        "colored": Variant(sparse_jacobian(residual, pattern), u),
         "Hessian": Variant(jax.jit(partial(dense_jacobian, jax.grad(loss))), points),
         "Hessian in chunks": Variant(jax.jit(partial(in_chunks, jax.grad(loss))), points),
     }
 
 
 CLAIMS = [
-    Claim("dense", "coloured", at_least(50, when=When(backend="cpu", threads=1))),
-    Claim("dense", "coloured", at_least(50), metric=COMPILED_MEMORY),
+    Claim("dense", "colored", at_least(50, when=When(backend="cpu", threads=1))),
+    Claim("dense", "colored", at_least(50), metric=COMPILED_MEMORY),
     Claim(
         "Hessian",
         "Hessian in chunks",
@@ -125,7 +125,7 @@ CLAIMS = [
     ),
     Claim("Hessian", "Hessian in chunks", large=True),
 ]
-SWEEPS = [Sweep("points on each side", (4, 16, 64), variants, "dense", "coloured")]
+SWEEPS = [Sweep("points on each side", (4, 16, 64), variants, "dense", "colored")]
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def main() -> None:
         "each_in_a_loop": each_in_a_loop,
     }.items():
         results = apply_to_each(jnp.stack([field, field]), jnp.stack([laplacian, -laplacian]))
-        print(f"{name}: centres", results[:, 2, 2])
+        print(f"{name}: centers", results[:, 2, 2])
 
 
 # --8<-- [end:code]

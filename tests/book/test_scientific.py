@@ -19,7 +19,7 @@ def test_blocks_need_not_divide_the_steps(steps):
 
 @few
 @given(st.integers(1, 9), st.integers(1, 9), st.integers(0, 1000))
-def test_colouring_finds_every_entry_of_any_pattern(rows, columns, seed):
+def test_coloring_finds_every_entry_of_any_pattern(rows, columns, seed):
     rng = np.random.default_rng(seed)
     matrix = rng.standard_normal((rows, columns), np.float32) * (rng.random((rows, columns)) < 0.4)
     pattern, u = sparse.csr_array(matrix), normal(columns)
@@ -64,7 +64,7 @@ def test_the_closed_form_refuses_other_sizes_and_takes_large_integers():
     assert_close(code.closed_form(2000 * np.eye(3, dtype=int), np.full(3, 4000)), np.full(3, 2))
 
 
-def test_a_kernel_with_no_centre_is_refused():
+def test_a_kernel_with_no_center_is_refused():
     with pytest.raises(ValueError, match="odd lengths"):
         paste("stencils").by_slices(normal(6, 7), normal(2, 3))
 

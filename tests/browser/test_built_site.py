@@ -82,8 +82,8 @@ def test_the_case_study_shows_each_cell_that_a_finding_cites():
     assert cited and cited <= {each.text for each in article.select(".filename")}
 
 
-def brightness(colour):
-    channels = [float(part) / 255 for part in re.findall(r"[\d.]+", colour)[:3]]
+def brightness(color):
+    channels = [float(part) / 255 for part in re.findall(r"[\d.]+", color)[:3]]
     return 0.05 + sum(
         weight * each**2.2 for weight, each in zip((0.2126, 0.7152, 0.0722), channels, strict=True)
     )

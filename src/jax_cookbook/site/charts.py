@@ -59,10 +59,10 @@ def overview_chart(leads: list[ClaimResult], urls: Mapping[str, str]) -> str:
         marks = {}
         for row, lead in enumerate(leads):
             assert lead.ratio is not None and lead.low is not None and lead.high is not None
-            label, colour, marker = _KINDS.get(lead.unit, _OTHER_KIND)
+            label, color, marker = _KINDS.get(lead.unit, _OTHER_KIND)
             axes.plot((1, lead.ratio), (row, row), color=svg.INK, linewidth=0.5, alpha=0.35)
-            axes.plot((lead.low, lead.high), (row, row), color=colour, linewidth=2)
-            (marks[label],) = axes.plot(lead.ratio, row, marker, color=colour, markersize=4.5)
+            axes.plot((lead.low, lead.high), (row, row), color=color, linewidth=2)
+            (marks[label],) = axes.plot(lead.ratio, row, marker, color=color, markersize=4.5)
         axes.axvline(1, color=svg.INK, linewidth=0.8)
         axes.set_xticks(*svg.ratio_ticks(left, right))
         axes.xaxis.set_minor_locator(NullLocator())

@@ -1,4 +1,4 @@
-"""Turns a Matplotlib figure into inline SVG that takes its colours from the page's theme."""
+"""Turns a Matplotlib figure into inline SVG that takes its colors from the page's theme."""
 
 import html
 import io
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from jax_cookbook._text import format_factor, one_line
 
-# Matplotlib wants real colours, so these stand in for CSS until the SVG is written.
+# Matplotlib wants real colors, so these stand in for CSS until the SVG is written.
 INK, POINT, STATED, SECOND = "#010101", "#020202", "#030303", "#040404"
 _CSS = {
     INK: "currentColor",

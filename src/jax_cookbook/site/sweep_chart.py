@@ -28,8 +28,8 @@ def sweep_chart(curves: list[Curve], page: FrontMatter) -> str:
         sizes = [point.size for point in first.points]
         baseline = [point.baseline_value for point in first.points]
         costs.loglog(sizes, baseline, "x--", color=svg.INK, lw=1, label=_label(first.baseline))
-        for curve, (colour, marker) in zip(curves, cycle(_LOOKS)):
-            _draw(curve, costs, gains, colour, marker)
+        for curve, (color, marker) in zip(curves, cycle(_LOOKS)):
+            _draw(curve, costs, gains, color, marker)
         _label_costs(costs, first)
         _label_gains(gains, curves)
         gains.set_xticks(sizes, [f"{size:,}" for size in sizes])
@@ -47,16 +47,16 @@ def _label(call: str) -> str:
     return textwrap.fill(one_line(call), 50)
 
 
-def _draw(curve: Curve, costs: Axes, gains: Axes, colour: str, marker: str) -> None:
+def _draw(curve: Curve, costs: Axes, gains: Axes, color: str, marker: str) -> None:
     sizes, values, ratios, lows, highs = zip(
         *((p.size, p.candidate_value, p.ratio, p.low, p.high) for p in curve.points), strict=True
     )
-    costs.plot(sizes, values, marker=marker, ms=4, color=colour, label=_label(curve.candidate))
-    gains.loglog(sizes, ratios, marker=marker, ms=4, color=colour)
-    gains.vlines(sizes, lows, highs, color=colour, lw=1)
+    costs.plot(sizes, values, marker=marker, ms=4, color=color, label=_label(curve.candidate))
+    gains.loglog(sizes, ratios, marker=marker, ms=4, color=color)
+    gains.vlines(sizes, lows, highs, color=color, lw=1)
     for size in break_even.crossings(curve):
         for axes in (costs, gains):
-            axes.axvline(size, color=colour, linestyle=":", lw=1)
+            axes.axvline(size, color=color, linestyle=":", lw=1)
 
 
 def _label_costs(axes: Axes, curve: Curve) -> None:
