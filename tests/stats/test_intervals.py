@@ -84,7 +84,7 @@ def test_stopping_as_soon_as_it_looks_different_keeps_the_error_rate(plan):
     assert alarms <= scipy_stats.binom.ppf(0.99, 400, intervals.ALPHA)
 
 
-@given(seconds, seconds, st.floats(0, 1.5e-6))
+@given(seconds, seconds, st.floats(0, 3e-6))
 def test_the_interval_allows_for_the_timers_own_cost(baseline, candidate, cost):
     cost = min(cost, baseline, candidate)
     found = STEADY.estimate([(baseline + cost, candidate + cost)] * 8)

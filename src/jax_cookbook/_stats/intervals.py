@@ -10,7 +10,8 @@ Pair = tuple[float, float]
 
 ALPHA = 0.05
 _TRIM = 0.2
-_TIMER_SECONDS = 1.5e-6
+# An upper bound. The calibration has shown a cost of about 2.3 µs on a slow core.
+_TIMER_SECONDS = 3e-6
 
 
 @dataclass(frozen=True)
