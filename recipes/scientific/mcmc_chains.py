@@ -7,8 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from jax.sharding import Mesh
-from jax.sharding import PartitionSpec as P
 from numpyro.infer import MCMC, NUTS
 
 CHAINS = 4
@@ -56,20 +54,19 @@ def compiled_once(key: jax.Array, x: jax.Array, y: jax.Array) -> dict:
     # --8<-- [end:after]
 
 
+def some_chains(keys: jax.Array, x: jax.Array, y: jax.Array) -> dict:
+    return jax.lax.map(lambda key: sample(key, x, y, 1, "sequential"), keys)
+
+
+# Not shard_map, which rejects NumPyro's loops: they do not mark what varies between devices.
+on_each_device = jax.pmap(some_chains, in_axes=(0, None, None))
+
+
 # With several devices: each runs its own share of the chains.
-@jax.jit
 def in_parallel(key: jax.Array, x: jax.Array, y: jax.Array) -> dict:
-    mesh = Mesh(jax.devices()[: math.gcd(CHAINS, jax.device_count())], "chains")
-
-    # NumPyro's loops do not mark which of their values vary between devices, so the check is off.
-    @jax.shard_map(
-        mesh=mesh, in_specs=(P("chains"), P(), P()), out_specs=P("chains"), check_vma=False
-    )
-    def on_each_device(keys: jax.Array, x: jax.Array, y: jax.Array) -> dict:
-        found = jax.lax.map(lambda key: sample(key, x, y, 1, "sequential"), keys)
-        return jax.tree.map(lambda each: each[:, 0], found)
-
-    return on_each_device(jax.random.split(key, CHAINS), x, y)
+    devices = math.gcd(CHAINS, jax.local_device_count())
+    found = on_each_device(jax.random.split(key, CHAINS).reshape(devices, -1), x, y)
+    return jax.tree.map(lambda each: each.reshape(CHAINS, *each.shape[3:]), found)
 
 
 def make_data(seed: int, examples: int = 1000, features: int = 8) -> tuple[jax.Array, jax.Array]:
