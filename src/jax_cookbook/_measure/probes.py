@@ -17,9 +17,10 @@ from jax_cookbook._spec.variant import Variant
 from jax_cookbook._system.memory import available_memory
 from jax_cookbook._system.resident import peak_resident_bytes
 from jax_cookbook._text import format_value
-from jax_cookbook._xla import compilers, hlo, jax_internals, protos
+from jax_cookbook._xla import compilers, jax_internals, protos
+from jax_cookbook._xla.buffers import planned_bytes
 from jax_cookbook._xla.launches import launches
-from jax_cookbook._xla.modules import Module
+from jax_cookbook._xla.modules import COLLECTIVES, Module
 from jax_cookbook.errors import MeasurementError, Skip
 
 
@@ -48,9 +49,7 @@ def _compile(variant: Variant) -> Any:
 
 def compiled_memory(variant: Variant) -> int:
     """Returns the bytes that the compiler plans for arguments, results and scratch space."""
-    sizes = _compile(variant).memory_analysis()
-    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
-    return held + sizes.temp_size_in_bytes
+    return planned_bytes(_compile(variant).memory_analysis())
 
 
 def obstacle_to_running(variant: Variant) -> str:
@@ -88,13 +87,12 @@ def custom(variant: Variant, read: Callable[[Variant], float]) -> float:
 
 def hlo_instructions(variant: Variant, *opcodes: str) -> int:
     """Counts the optimized instructions: all of them, or those with one of these opcodes."""
-    return sum(not opcodes or each.opcode in opcodes for each in _optimized_hlo(variant))
+    return sum(not opcodes or opcode in opcodes for opcode, _ in _module(variant).operations())
 
 
 def kernel_launches(variant: Variant) -> int:
     """Counts the kernels that one call launches."""
-    serialized = jax_internals.serialized_module(jax_internals.executable_of(_compile(variant)))
-    return launches(Module(protos.parse("HloModule", serialized)).entry)
+    return launches(_module(variant).entry)
 
 
 def flops(variant: Variant) -> float:
@@ -121,14 +119,12 @@ def _without_device(leaf: Any) -> Any:
 
 def bytes_exchanged(variant: Variant) -> int:
     """Sums the results of all collectives on one device. A loop's body counts once."""
-    return sum(each.bytes for each in _optimized_hlo(variant) if each.opcode in hlo.COLLECTIVES)
+    return sum(size for opcode, size in _module(variant).operations() if opcode in COLLECTIVES)
 
 
-def _optimized_hlo(variant: Variant) -> list[hlo.Instruction]:
-    found = hlo.instructions(_compile(variant).as_text() or "")
-    if not found:
-        raise MeasurementError("this backend does not show its optimized HLO")
-    return found
+def _module(variant: Variant) -> Module:
+    serialized = jax_internals.serialized_module(jax_internals.executable_of(_compile(variant)))
+    return Module(protos.parse("HloModule", serialized))
 
 
 def python_calls(variant: Variant, function: Callable[..., Any] | None = None) -> int:

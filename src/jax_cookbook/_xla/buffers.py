@@ -48,6 +48,15 @@ class Buffer:
         return self.instruction.arrays[self.index]
 
 
+def planned_bytes(memory: Any) -> int:
+    """Adds up the arguments, results and temporaries of a `memory_analysis()`.
+
+    A donated argument counts once.
+    """
+    ends = memory.argument_size_in_bytes + memory.output_size_in_bytes
+    return int(ends + memory.temp_size_in_bytes - memory.alias_size_in_bytes)
+
+
 def live_at_peak(module: Module, assignment: Any) -> list[list[Buffer]]:
     """Returns each array that is live at the peak, as the values that overwrite it in turn.
 

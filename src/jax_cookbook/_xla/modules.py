@@ -155,6 +155,16 @@ class Module:
         self.entry = computations[proto.entry_computation_id]
         self.stacks = stacks
 
+    def operations(self) -> Iterator[tuple[str, int]]:
+        """Yields the opcode of each instruction, and the bytes of its result.
+
+        An asynchronous pair counts once, as its "done", whose type is that of the result alone.
+        """
+        for each in self.by_name.values():
+            if not each.opcode.endswith("-start"):
+                size = sum(array.bytes for array in each.arrays.values())
+                yield each.opcode.removesuffix("-done"), size
+
     def _read(
         self,
         proto: Any,

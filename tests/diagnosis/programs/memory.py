@@ -44,6 +44,20 @@ def attention_over_a_long_sequence(slow):
     plan(jax.grad(attend if slow else attend_in_chunks, (0, 1, 2)), *[(4, 8192, 64)] * 3)
 
 
+@finds("large-intermediate", "attention", recipe="fused-attention")
+def attention_that_is_written_out(slow):
+    def attend(q, k, v):
+        scores = jnp.einsum("hqd,hkd->hqk", q, k)  # here
+        weights = jnp.exp(scores - scores.max(-1, keepdims=True))  # here
+        return (weights @ v / weights.sum(-1, keepdims=True)).sum()  # here
+
+    def attend_in_chunks(q, k, v):
+        chunks = q.reshape(4, -1, 128, 64).swapaxes(0, 1)
+        return lax.map(jax.checkpoint(lambda chunk: attend(chunk, k, v)), chunks).sum()
+
+    plan(jax.grad(attend if slow else attend_in_chunks, (0, 1, 2)), *[(4, 8192, 64)] * 3)
+
+
 @finds("large-intermediate", "Jacobian", recipe="vmap-map-loop")
 def jacobian_through_a_wide_layer(slow):
     def model(x):

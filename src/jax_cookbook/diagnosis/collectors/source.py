@@ -232,12 +232,6 @@ def names_on(site: Site) -> set[str]:
     return set(re.findall(r"\w+", linecache.getline(*site).partition("#")[0]))
 
 
-def names_around(site: Site) -> set[str]:
-    """Returns the identifiers on a line, and on the three lines to either side of it."""
-    lines = range(site.line - 3, site.line + 4)
-    return {name for line in lines for name in names_on(Site(site.file, line))}
-
-
 def package_of(file: str) -> str:
     """Returns the name of the installed package that a file belongs to, or ""."""
     found = re.search(r"(?:site|dist)-packages[/\\](\w+)", file)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from jax_cookbook._xla import jax_internals, protos, work
+from jax_cookbook._xla.buffers import planned_bytes
 from jax_cookbook._xla.modules import Instruction, Module, text
 from jax_cookbook._xla.traces import ProgramId
 from jax_cookbook.diagnosis.collectors.compiled import origins
@@ -63,10 +64,7 @@ class Executable:
 
     @cached_property
     def peak_bytes(self) -> int:
-        """The arguments, results and temporaries. A donated argument counts once."""
-        memory = self.memory
-        ends = memory.argument_size_in_bytes + memory.output_size_in_bytes
-        return int(ends + memory.temp_size_in_bytes - memory.alias_size_in_bytes)
+        return planned_bytes(self.memory)
 
 
 class Executables:

@@ -7,9 +7,8 @@ import jax
 from jax_cookbook._spec.targets import Target
 from jax_cookbook._xla import compilers, jax_internals, protos, work
 from jax_cookbook._xla.buffers import Buffer, live_at_peak
-from jax_cookbook._xla.modules import Instruction
+from jax_cookbook._xla.modules import Instruction, Module
 from jax_cookbook._xla.scratch import largest_scratch
-from jax_cookbook.diagnosis.collectors import source
 from jax_cookbook.diagnosis.collectors.compiled import origins
 from jax_cookbook.diagnosis.collectors.compiled.executables import Executable
 from jax_cookbook.diagnosis.evidence.compiled import (
@@ -49,13 +48,15 @@ def arrays_at_peak(program: Executable, buffers: bytes = b"") -> list[list[Buffe
 
 
 def read_plan(program: Executable, arrays: list[list[Buffer]]) -> Plan:
+    softmax_sizes = _softmax_sizes(program.module)
+    holdings = (_holding(values, softmax_sizes) for values in arrays)
     return Plan(
         program.name,
         program.caller,
         program.peak_bytes,
         program.memory.argument_size_in_bytes,
         program.memory.output_size_in_bytes,
-        tuple(sorted(map(_holding, arrays), key=lambda holding: -holding.bytes)),
+        tuple(sorted(holdings, key=lambda holding: -holding.bytes)),
     )
 
 
@@ -67,7 +68,7 @@ def with_unplanned(plan: Plan, program: Executable) -> Plan:
     return plan._replace(unplanned=Unplanned(scratch.kind, site, scratch.bytes))
 
 
-def _holding(values: list[Buffer]) -> Holding:
+def _holding(values: list[Buffer], softmax_sizes: set[int]) -> Holding:
     """Describes one place in memory, from the values that it holds in turn."""
     first = values[0]
     size = max(each.bytes for each in values)
@@ -82,7 +83,7 @@ def _holding(values: list[Buffer]) -> Holding:
         if stacked := _stacked(each):
             return stacked
     origin = origins.origin_of(_first_of_its_size(_writer(first), first))
-    transform, cause = _transform(origin, first)
+    transform, cause = _transform(origin, first, softmax_sizes)
     return Holding(
         "output" if is_output else "intermediate",
         origins.site_of(origin),
@@ -168,13 +169,25 @@ def _stacked(buffer: Buffer) -> Holding | None:
     )
 
 
-def _transform(origin: Instruction, buffer: Buffer) -> tuple[Transform, Site | None]:
+def _transform(
+    origin: Instruction, buffer: Buffer, softmax_sizes: set[int]
+) -> tuple[Transform, Site | None]:
     """Says what multiplies an array's size, and on which line if that is another than its own."""
     if jacobian := origins.jacobian_around(origin):
         return jacobian
     if "vmap(" in origin.op_name:
         return "vmap", None
     shape = buffer.type.shape
-    is_attention = len(shape) >= 3 and shape[-1] == shape[-2]
-    names = {name for site in origins.user_sites(origin)[:1] for name in source.names_around(site)}
-    return ("attention" if is_attention and "softmax" in names else ""), None
+    is_square = len(shape) >= 3 and shape[-1] == shape[-2]
+    return ("attention" if is_square and buffer.type.size in softmax_sizes else ""), None
+
+
+def _softmax_sizes(module: Module) -> set[int]:
+    """Returns the sizes at which a program both takes a maximum and exponentiates."""
+    instructions = module.by_name.values()
+    exponentiated = {each.largest.size for each in instructions if each.opcode == "exponential"}
+    return exponentiated & {
+        each.operands[0].largest.size
+        for each in instructions
+        if each.opcode in ("reduce", "reduce-window") and each.called[0].root.opcode == "maximum"
+    }
