@@ -171,6 +171,7 @@ def test_the_report_says_when_jax_has_moved_something(monkeypatch, name, moved, 
         (Evidence(profile=Profile(platform="gpu", is_off=True)), "not been tested on a GPU"),
         (Evidence(profile=Profile(platform="tpu")), "not been tested on a TPU"),
         (Evidence(profile=Profile(platform="cpu"), waiting=5), "time has no lines"),
+        (Evidence(own_seconds=2.0), "waited 2.0 s for the doctor"),
         (Evidence(programs_without_lines=2), "persistent compilation cache"),
     ],
 )

@@ -301,10 +301,10 @@ def solving(seconds, steps=0, calls=10, is_explicit=True):
     return run(profile=Profile(loops=[loop]), calls=[Calls("solve", OTHER, count=calls)])
 
 
-def growing(resident=(0, 0, 0), arrays=(0, 0, 0), programs=(0, 0, 0), seconds=10):
+def growing(resident=(0, 0, 0), arrays=(0, 0, 0), programs=(0, 0, 0), seconds=10, repeats=5):
     figures = zip((0, seconds / 2, seconds), resident, arrays, programs, strict=True)
     readings = [MemoryReading(time, a * 10**6, b * 10**6, count) for time, a, b, count in figures]
-    return run(memory_by_loop={LOOP: readings})
+    return run(memory_by_loop={LOOP: readings}, recompilations=[recompiled(repeats + 1, 0.1)])
 
 
 def keeping(megabytes, wrapper=""):
@@ -355,6 +355,7 @@ def keeping(megabytes, wrapper=""):
                 growing(arrays=(0, 900, 1000)),
                 growing(arrays=(0, 500, 1000), seconds=2),
                 growing(resident=(0, 250, 499), programs=(0, 10, 19)),
+                growing(resident=(0, 100, 200), programs=(0, 100, 200), repeats=4),
             ],
         ),
         ("undonated-state", [keeping(100)], [keeping(99), keeping(900, "numpyro")]),
@@ -370,6 +371,7 @@ def test_the_thresholds_of_the_rules_about_the_whole_run(rule, reported, spared)
     [
         ({"compiling": 6.0}, "cache its compilations, to save up to 6.0 s"),
         ({"compiling": 2.0, "tracing": 5.0}, "export-and-reload"),
+        ({"compiling": 3.0, "tracing": 4.0}, "cache its compilations, to save up to 3.0 s"),
         ({"compiling": 6.0, "reading_cache": 6.0}, "3.0 s of it at train.py:11"),
         ({"compiling": 6.0, "recompilations": [recompiled(20, 0.5)]}, "cache its compilations"),
         ({"compiling": 6.0, "recompilations": [recompiled(20, 4.0)]}, "to save up to 4.0 s"),

@@ -12,7 +12,7 @@ import numpy as np
 import numpyro
 import pytest
 from conftest import nnx
-from drivers import modelled, scripted
+from drivers import COMPILE_SECONDS, modelled, scripted
 from numpyro import distributions, infer
 from programs import normal, steps
 from scipy.optimize import minimize
@@ -20,9 +20,12 @@ from scipy.optimize import minimize
 from jax_cookbook import doctor, profile
 from jax_cookbook._xla import jax_internals
 from jax_cookbook.diagnosis import functions
+from jax_cookbook.diagnosis.collectors.compiled.collector import CompiledCollector
+from jax_cookbook.diagnosis.collectors.monitor import Monitor
 from jax_cookbook.diagnosis.report import Report
 from jax_cookbook.diagnosis.report.build import fill_report
 from jax_cookbook.diagnosis.rules import RULES
+from jax_cookbook.diagnosis.rules._libraries import how_to_jit
 
 
 def marked(function, mark="here"):
@@ -78,6 +81,12 @@ def equinox_model(slow):
     (Model(normal(4)) if slow else eqx.filter_jit(Model(normal(4))))(normal(4))  # here
 
 
+def batches_from_a_jax_array(slow):
+    data, step = (normal(8, 4) if slow else np.ones((8, 4), np.float32)), jax.jit(jnp.sum)
+    for _ in steps():
+        step(data[2:4])  # here
+
+
 def searching_a_list(slow):
     words, step = list("abcdefghij"), jax.jit(jnp.sum)
     batch = np.arange(10)
@@ -126,6 +135,7 @@ def nnx_state_in_new_memory(slow):
         (linen_init, "eager-compile", "jit-init", "`jax.jit(model.init)`"),
         (equinox_model, "eager-compile", "startup-time", "`eqx.filter_jit`"),
         (linen_apply_in_a_loop, "eager-ops", "jit-whole-step", "`jax.jit(model.apply)`"),
+        (batches_from_a_jax_array, "eager-ops", "jit-whole-step", "Keep the data in NumPy"),
         (searching_a_list, "slow-python", "input-pipeline", "outside JAX"),
         (scipy_without_a_gradient, "finite-differences", "scipy-optimize", "`minimize`"),
         (history_of_outputs, "growing-memory", "memory-growth", "float32[4000,1000]"),
@@ -146,6 +156,55 @@ def test_an_argument_that_is_used_again_is_not_state():
         return [double(x).shape for _ in range(4)]
 
     assert not report_on(run).findings
+
+
+def test_a_library_for_numpy_arrays_is_not_to_be_jitted():
+    def run():
+        np.polynomial.polynomial.polyval(normal(3), [1.0, 2.0, 3.0], tensor=False)
+
+    (work,) = scripted(run).eager_work.values()
+    assert not work.call.is_setup and "`jax.device_get`" in how_to_jit(work.call)
+
+
+def test_a_loop_outside_jit_is_one_function_for_all_its_callers():
+    def solve(x):
+        return jax.lax.while_loop(lambda y: y < x, lambda y: y + 1, 0.0)  # here
+
+    def run():
+        solve(1.0)
+        solve(2.0)
+        solve(3.0)
+
+    (group,) = scripted(run).recompilations
+    assert [(site.line, count) for site, count in group.sites.items()] == [(marked(solve), 2)]
+
+
+def test_tracing_without_an_event_is_in_the_total_and_in_the_cost_of_recompiling():
+    def run():
+        for _ in steps():
+            jax.lax.while_loop(lambda y: y < 1, lambda y: y + 1, 0.0)
+
+    evidence = scripted(run)
+    (group,) = evidence.recompilations
+    by_line = sum(seconds for spent, seconds in evidence.spent.items() if spent.kind == "tracing")
+    assert evidence.tracing == pytest.approx(by_line) and by_line > 0
+    assert group.seconds > group.count * COMPILE_SECONDS + by_line / 2
+
+
+def test_waiting_for_the_doctor_is_not_compile_time(monkeypatch):
+    now = 0.0
+
+    def wait(*args, **kwargs):
+        nonlocal now
+        now += 2.0
+
+    monkeypatch.setattr(CompiledCollector, "_watch", wait)
+    monitor = Monitor(clock=lambda: now)
+    monitor.attach(sample=False)
+    jax.jit(lambda x: x + 1)(1.0)
+    evidence = monitor.finish()
+    assert (evidence.own_seconds, evidence.compiling, evidence.seconds) == (2.0, 0.0, 0.0)
+    assert not evidence.spent
 
 
 def test_numpyro_is_told_in_its_own_terms(monkeypatch):
@@ -230,7 +289,8 @@ def test_a_program_has_its_calls_from_every_line_and_the_steps_of_its_scan():
         x = simulate(normal(64, 64))
         for _ in range(9):
             x = simulate(x).block_until_ready()
-    assert [(program.calls, program.iterations) for program in report.programs] == [(10, 1500)]
+    (program,) = (each for each in report.programs if each.name == "simulate")
+    assert (program.calls, program.iterations) == (10, 1500)
     assert "Memory at the peak" not in str(report)
 
 

@@ -112,6 +112,11 @@ def is_random(code: CodeType) -> bool:
     return is_jax(code) and ("/_src/random/" in _path(code) or _path(code).endswith("/random.py"))
 
 
+def is_indexing(code: CodeType) -> bool:
+    """Tests whether this is what `array[index]` calls."""
+    return is_jax(code) and code.co_name in ("__getitem__", "_getitem")
+
+
 def is_tree_map(code: CodeType) -> bool:
     return role_of(code) == "tree" and code.co_name.startswith("tree_map")
 

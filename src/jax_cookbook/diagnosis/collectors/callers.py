@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise, takewhile
@@ -14,6 +15,7 @@ from jax_cookbook.diagnosis.evidence.host import CallToJit, LibraryCall
 
 # When one of these calls the user's function, the call into the library can be traced as a whole.
 _MODEL_LIBRARIES = {"blackjax", "diffrax", "flax", "haiku", "numpyro", "optax", "optimistix"}
+_PARAMETER_LIBRARIES = {"equinox", "flax", "haiku", "optax"}
 # A function that uses one of these needs values or has effects, so jit would break it.
 _HOST_NAMES = {
     *("block_until_ready", "device_get", "float", "input", "int", "item", "logging", "np"),
@@ -84,12 +86,15 @@ def call_to_jit(stack: Sequence[Place]) -> CallToJit | None:
         library,
         _is_setup(inside, library),
         is_model,
+        tuple(name for name in ("equinox", "flax.nnx") if name in sys.modules),
     )
 
 
 def _is_setup(stack: Sequence[Place], library: LibraryCall) -> bool:
     if library.package == "flax.linen":  # which constructs its layers on every call
         return "init" in library.function
+    if library.package and library.package.partition(".")[0] not in _PARAMETER_LIBRARIES:
+        return False
     return source.is_setup_code(tuple(at for at in stack if not jax_internals.is_jax(at[0])))
 
 

@@ -2,7 +2,8 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from types import FrameType
@@ -97,6 +98,9 @@ class CompileEvents:
         # The main thread's time in all stages, up to the clock's reading `_settled`.
         self._staged = self._settled = 0.0
         self._operation_names: set[str] = set()
+        self._own_seconds = 0.0
+        # The sampled tracing at each line that has not yet led to a compilation.
+        self._sampled_tracing: dict[Site | None, float] = {}
         self._reads_programs = reads_programs
         self.count = 0
         self.has_lost_calls = self.has_lost_tracing = False
@@ -144,6 +148,33 @@ class CompileEvents:
         """Returns how long the main thread has spent in the stages so far."""
         is_staging = self.is_compiling(self._main_thread)
         return self._staged + (self._clock() - self._settled if is_staging else 0.0)
+
+    def building_seconds(self) -> float:
+        """Returns how long all threads have spent in the stages so far."""
+        threads, now = list(self._threads.values()), self._clock()
+        under_way = sum(now - span.start for thread in threads for span in thread.spans[:1])
+        return self._evidence.tracing + self._evidence.compiling + self._own_seconds + under_way
+
+    def add_sampled_tracing(self, site: Site, seconds: float) -> None:
+        """Records tracing that has no event, such as that of a scan's body outside jit."""
+        self._evidence.tracing += seconds
+        self._evidence.spend(Spent(site, "tracing"), seconds)
+        self._sampled_tracing[site] = self._sampled_tracing.get(site, 0.0) + seconds
+
+    @contextmanager
+    def own_work(self) -> Iterator[None]:
+        """Leaves the time that the doctor takes inside a stage out of that stage and its line."""
+        thread, began = self._threads.get(threading.get_ident()), self._clock()
+        yield
+        if thread is None or not thread.spans:
+            return
+        seconds = self._clock() - began
+        self._own_seconds += seconds
+        for span in thread.spans:
+            span.start += seconds
+        if threading.get_ident() == self._main_thread:
+            self._staged, self._settled = self._staged + seconds, self._settled + seconds
+            self._evidence.own_seconds += seconds
 
     def _settle(self, thread: _ThreadState) -> None:
         """Charges the main thread's time since its last event to the line that made the call."""
@@ -279,6 +310,8 @@ class CompileEvents:
             if thread.is_cached:
                 self._evidence.reading_cache += seconds
                 thread.is_cached = False
+            if span.name in jax_internals.CONTROL_FLOW:
+                thread.seconds += self._sampled_tracing.pop(span.site, 0.0)
             cost = self._cost_of(span)
             cost.compilations += 1
             cost.compiling += seconds

@@ -134,10 +134,10 @@ class Monitor:
     def finish(self) -> Evidence:
         """Stops the collectors, and returns the evidence."""
         evidence = self.evidence
-        evidence.seconds = self._clock() - self._started
+        evidence.seconds = self._clock() - self._started - evidence.own_seconds
         if self.sampling:
             self.sampling.stop()
-        evidence.seconds_with_jax = self._clock() - self._attached
+        evidence.seconds_with_jax = self._clock() - self._attached - evidence.own_seconds
         if self._load:
             evidence.other_load = self._load.share_used_by_others()
         guarded(self._read_peak, evidence.faults)()

@@ -84,7 +84,8 @@ class RecompileTracker:
             if source.is_setup_code(stack) or any(jax_internals.is_tree_map(c) for c, _ in stack):
                 return None
             # jnp.add is one function for the whole program, so each use of it counts apart.
-            key = (name, user_stack)
+            # A loop or a cond belongs to the function that writes it, whoever calls that.
+            key = (name, site if name in jax_internals.CONTROL_FLOW else user_stack)
         history = self._histories.setdefault(key, _History(name, result_size))
         function = type(call.function) if is_model(call) else call.function
         change, closest = _explain(history, call, function, signature)

@@ -26,6 +26,7 @@ class CallToJit(NamedTuple):
         library: The library that runs the operation, if one does.
         is_setup: It builds a model or an optimizer's state.
         is_model: It calls a model or a transformation, and not a plain function.
+        frameworks: The imported libraries whose models need a jit of their own.
     """
 
     site: Site
@@ -33,6 +34,7 @@ class CallToJit(NamedTuple):
     library: LibraryCall = LibraryCall()
     is_setup: bool = False
     is_model: bool = False
+    frameworks: tuple[str, ...] = ()
 
 
 @dataclass

@@ -34,6 +34,7 @@ ActivitySubkind = Literal[
     "numpy argument",
     "many leaves",
     "hashing",
+    "indexing",
     "method",
     "nnx",
     "random",
@@ -256,9 +257,10 @@ class Evidence:
     """All that the collectors observed in one run. Times are in seconds.
 
     Attributes:
-        seconds: The elapsed time.
+        seconds: The elapsed time, without `own_seconds`.
         seconds_with_jax: The part after JAX had been imported.
         importing: The sampled part of that which was spent on later imports.
+        own_seconds: How long the main thread waited for the doctor to record its programs.
         tracing: The time spent tracing and lowering.
         compiling: The time spent in the compiler.
         compilations: How many programs were compiled.
@@ -301,6 +303,7 @@ class Evidence:
     seconds: float = 0.0
     seconds_with_jax: float = 0.0
     importing: float = 0.0
+    own_seconds: float = 0.0
     tracing: float = 0.0
     compiling: float = 0.0
     compilations: int = 0

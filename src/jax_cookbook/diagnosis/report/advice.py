@@ -61,12 +61,24 @@ def _next_step(report: Report, evidence: Evidence) -> str:
         return "The run was too short to judge. Run the doctor on a workload of realistic size."
     size = _size(parts[kind], evidence)
     if kind == "compiling":
-        return (
-            f"If you run this program often, cache its compilations, to save up to {size} "
-            "(jax-cookbook show compilation-cache). To judge its steps, run more of them."
-        )
+        return f"{_advice_to_cache(size)} To judge its steps, run more of them."
     if kind == "executing":
         return f"Compiled code takes {size}. {_advice_on_compiled_code(report, evidence)}"
+    advice = _advice_on_python(kind, size, report)
+    if parts["compiling"] >= _LARGE_SHARE * evidence.run_seconds:
+        advice += f" {_advice_to_cache(_size(parts['compiling'], evidence))}"
+    return advice
+
+
+def _advice_to_cache(size: str) -> str:
+    return (
+        f"If you run this program often, cache its compilations, to save up to {size} "
+        "(jax-cookbook show compilation-cache)."
+    )
+
+
+def _advice_on_python(kind: str, size: str, report: Report) -> str:
+    """Advises on tracing, dispatch or plain Python, at the line that has the most of it."""
     lead = max(report.lines, key=lambda line: line.kinds.get(kind, 0), default=None)
     if lead is None or kind not in lead.kinds:
         return f"Time outside JAX is {size}. It has no lines, so use a Python profiler."

@@ -11,6 +11,7 @@ from jax_cookbook.diagnosis.rules.finding import format_seconds
 _BUSY_MACHINE = 0.25
 # A shorter wait could have fallen between the profiler's windows.
 _MIN_SECONDS_UNSEEN = 1.0
+_MIN_OWN_SECONDS, _MIN_OWN_SHARE = 0.5, 0.1
 _MIN_UNPLANNED_BYTES, _MIN_UNPLANNED_SHARE = 10e6, 0.15
 
 
@@ -30,6 +31,9 @@ def notes_on(evidence: Evidence, faults: list[str]) -> Iterator[str]:
             f"Other processes used {evidence.other_load:.0%} of the cores during the run. Times "
             "are inflated, and problems may have been missed. Measure again on an idle machine."
         )
+    if evidence.own_seconds >= max(_MIN_OWN_SECONDS, _MIN_OWN_SHARE * evidence.run_seconds):
+        waited = format_seconds(evidence.own_seconds)
+        yield f"The program also waited {waited} for the doctor. That is left out of all times."
     yield from _notes_on_compiled_code(evidence)
     for fault in faults:
         yield f"The doctor had an internal error, so findings may be missing: {fault}"

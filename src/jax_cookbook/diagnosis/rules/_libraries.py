@@ -8,9 +8,16 @@ _TITLES = {
     "flax": "Flax",
     "flax.linen": "Flax",
     "flax.nnx": "Flax NNX",
+    "networkx": "NetworkX",
     "numpy": "NumPy",
     "numpyro": "NumPyro",
+    "pandas": "pandas",
     "scipy": "SciPy",
+    "sklearn": "scikit-learn",
+}
+# These are written for NumPy arrays, and cannot be traced.
+_HOST_LIBRARIES = {
+    *("arviz", "matplotlib", "networkx", "numpy", "pandas", "scipy", "seaborn", "sklearn")
 }
 _JITS = {"diffrax": "eqx.filter_jit", "equinox": "eqx.filter_jit", "flax.nnx": "nnx.jit"}
 _INITIALIZERS = {
@@ -31,6 +38,10 @@ def is_numpyro_fit(library: LibraryCall) -> bool:
     return library.package == "numpyro" and library.function in _FITS
 
 
+def is_for_the_host(library: LibraryCall) -> bool:
+    return library.package in _HOST_LIBRARIES
+
+
 def how_to_jit(call: CallToJit) -> str:
     """Returns the advice for a call whose operations run outside jit."""
     package, function = call.library
@@ -38,6 +49,16 @@ def how_to_jit(call: CallToJit) -> str:
         return (
             "NumPyro runs your model outside jit to initialize it, and you cannot jit that step "
             f"alone. Jit {_WHOLE_FIT}. The fit's loop must still be compiled."
+        )
+    if call.library == ("numpyro", "SVI.init"):
+        return (
+            "NumPyro runs your model outside jit to initialize it. Jit a function that makes this "
+            "call and runs the updates."
+        )
+    if is_for_the_host(call.library):
+        return (
+            f"{title(package)} cannot be jitted, and runs a JAX operation for each thing that it "
+            "does with a JAX array. Convert its arguments with `jax.device_get` first."
         )
     if call.is_setup:
         return _INITIALIZERS.get(package, "Create the parameters in one jitted function.")
@@ -49,7 +70,8 @@ def how_to_jit(call: CallToJit) -> str:
         return "Move it into a jitted function with the lines around it, or use NumPy."
     advice = f"Put this call under `{_JITS.get(package, 'jax.jit')}`, which you create once."
     if call.is_model and not package:  # such a model calls the user's method directly
-        advice += " With Flax NNX or Equinox, use `nnx.jit` or `eqx.filter_jit`."
+        for name in call.frameworks:
+            advice += f" If it involves a model from {title(name)}, use `{_JITS[name]}`."
     return advice
 
 

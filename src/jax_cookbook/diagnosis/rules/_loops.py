@@ -81,7 +81,10 @@ def _describe(
     if others:
         lines = ", ".join(evidence.mention(each, site) for each in others)
         message += f" The same overhead occurs at {lines}."
-    if (call := lead.call) and call.callee:
+    call = lead.call
+    if lead.subkind == "indexing" and not (call and call.is_model):
+        message += " Keep the data in NumPy arrays, or index inside the jitted step."
+    elif call and call.callee:
         if call.site == site:
             message += f" {how_to_jit(call)}"
         else:

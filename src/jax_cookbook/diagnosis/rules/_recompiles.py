@@ -160,7 +160,10 @@ def _reason(group: Recompilations, site: Site, evidence: Evidence) -> str:
         if change.name:
             return f"`{change.name}` is a new function object on every call"
         if group.is_control_flow:
-            return "each call passes it a new function object or a new length"
+            return (
+                "each call passes it a new function object or a new length. Jit the function that "
+                "contains this line"
+            )
         made = (
             f", created at {evidence.mention(group.definition, site)}" if group.definition else ""
         )

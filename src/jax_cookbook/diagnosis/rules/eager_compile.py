@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from jax_cookbook._text import plural
 from jax_cookbook.diagnosis.evidence import Evidence
-from jax_cookbook.diagnosis.evidence.host import EagerWork
-from jax_cookbook.diagnosis.rules._libraries import how_to_jit, is_numpyro_fit
+from jax_cookbook.diagnosis.evidence.host import CallToJit, EagerWork
+from jax_cookbook.diagnosis.rules._libraries import how_to_jit, is_for_the_host
 from jax_cookbook.diagnosis.rules.finding import Finding, estimated, format_seconds
 
 ID = "eager-compile"
@@ -14,6 +14,7 @@ MIN_PROGRAMS, MIN_OPERATIONS = 15, 10
 MIN_SECONDS, MIN_SHARE_OF_RUN = 0.25, 0.25
 # Where the operations are spread over many calls.
 MIN_SECONDS_IN_ALL, MIN_SHARE_IN_ALL, MIN_SHARE_OF_PART = 1.0, 0.33, 0.1
+_LINES_WITH_ADVICE = 3
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
@@ -45,15 +46,23 @@ def _describe(works: list[EagerWork], evidence: Evidence) -> Finding:
     subject = f"`{call.callee}` runs" if call.callee else "This line runs"
     if others:
         subject = f"This line and {plural(len(others), 'other')} run"
+    seconds = sum(work.seconds for work in works)
     message = (
         f"{subject} outside jit, so JAX compiled {programs:,} operations as programs of their own, "
-        f"which took {format_seconds(compiling)}. Dispatching them took about "
-        f"{format_seconds(sum(work.dispatching for work in works))}."
+        f"which took {format_seconds(compiling)}."
     )
-    if others:
-        lines = ", ".join(evidence.mention(other.site, call.site) for other in others[:3])
-        message += f" After this line, the costliest are {lines}."
-    is_model_setup = call.is_setup and not is_numpyro_fit(call.library)
-    recipe = "jit-init" if is_model_setup else "startup-time"
-    seconds = sum(work.seconds for work in works)
-    return estimated(ID, call.site, seconds, recipe, f"{message} {how_to_jit(call)}")
+    if seconds - compiling >= 0.1 * seconds:
+        message += f" Dispatching them took about {format_seconds(seconds - compiling)}."
+    message += f" {how_to_jit(call)}"
+    for work in works[1:_LINES_WITH_ADVICE]:
+        advice = how_to_jit(work.call)
+        place = evidence.mention(work.call.site, call.site)
+        message += f" It costs {format_seconds(work.seconds)} at {place}"
+        message += "." if advice in message else f": {advice}"
+    return estimated(ID, call.site, seconds, _recipe(call), message)
+
+
+def _recipe(call: CallToJit) -> str:
+    if is_for_the_host(call.library):
+        return "host-arrays"
+    return "jit-init" if call.is_setup else "startup-time"

@@ -9,7 +9,7 @@ from jax_cookbook.diagnosis.rules.finding import Finding, estimated
 
 ID = "growing-memory"
 MIN_SHARE_OF_RUN, MIN_SHARE_IN_EACH_HALF = 0.25, 0.2
-MIN_PROGRAMS = 20
+MIN_PROGRAMS, MIN_RECOMPILATIONS = 20, 5
 # An allocator also keeps memory that has been freed.
 MIN_UNEXPLAINED_BYTES = 500_000_000
 
@@ -22,8 +22,9 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         arrays = _steady_growth(readings, lambda reading: reading.array_bytes)
         resident = _steady_growth(readings, lambda reading: reading.resident_bytes)
         programs = _steady_growth(readings, lambda reading: reading.programs)
-        if programs >= MIN_PROGRAMS and max(arrays, resident) >= MIN_BYTES:
-            site, cause = _programs(loop, programs, arrays, evidence)
+        recompiled = _most_recompiled(loop, evidence)
+        if recompiled and programs >= MIN_PROGRAMS and max(arrays, resident) >= MIN_BYTES:
+            site, cause = recompiled, _programs(programs, arrays)
         elif arrays >= MIN_BYTES:
             site, cause = _arrays(loop, readings[-1], evidence)
         elif resident >= MIN_UNEXPLAINED_BYTES:
@@ -67,14 +68,18 @@ def _arrays(loop: Site, last: MemoryReading, evidence: Evidence) -> tuple[Site, 
     return site, f"{cause} `{maker.name}` returns them at {made}{kept}. {advice}"
 
 
-def _programs(loop: Site, programs: int, arrays: int, evidence: Evidence) -> tuple[Site, str]:
+def _most_recompiled(loop: Site, evidence: Evidence) -> Site | None:
+    """Returns the line that keeps recompiling. Programs that compile once are no leak."""
     groups = [group for group in evidence.recompilations if group.loop == loop]
     lead = max(groups, key=lambda group: group.count, default=None)
+    return lead.sites.most_common(1)[0][0] if lead and lead.count >= MIN_RECOMPILATIONS else None
+
+
+def _programs(programs: int, arrays: int) -> str:
     cause = f"Compiled programs pile up: there were {programs:,} more at the end."
     if arrays >= MIN_BYTES:
         cause += f" So do {size(arrays)} of arrays, which a static argument or a closure may hold."
-    cause += " Stop the recompilation, or call `jax.clear_caches()` between trials."
-    return lead.sites.most_common(1)[0][0] if lead else loop, cause
+    return f"{cause} Stop the recompilation, or call `jax.clear_caches()` between trials."
 
 
 def _neither(loop: Site, evidence: Evidence) -> tuple[Site, str]:

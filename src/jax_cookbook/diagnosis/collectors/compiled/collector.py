@@ -54,14 +54,14 @@ class CompiledCollector:
 
     def start(self) -> None:
         self._undo.append(keep_deep_stacks())
-        listener = guarded(self._add, self._evidence.faults)
+        listener = guarded(self._events.own_work()(self._add), self._evidence.faults)
         self._undo.append(jax_internals.watch_executables(listener))
 
     def start_profiling(self, share: float, on_accelerators: bool) -> None:
         """Starts the profiler, which may take this share of the time, once JAX has a backend."""
-        evidence, self._on_accelerators = self._evidence, on_accelerators
+        self._on_accelerators = on_accelerators
         self._windows = Windows(
-            self._executables, lambda: evidence.tracing + evidence.compiling, evidence.faults, share
+            self._executables, self._events.building_seconds, self._evidence.faults, share
         )
         if platform := jax_internals.running_platform():
             self._watch(platform)

@@ -145,19 +145,19 @@ class Windows:
 
     def _next_window(self, pacer: Pacer) -> None:
         """Reads the open window. The next is opened first, unless this one is too large."""
-        began, closed = time.thread_time(), time.perf_counter()
+        began, closed, compiled = time.thread_time(), time.perf_counter(), self._compile_seconds()
         opened, data = self._take()
         if time.thread_time() - began < _BURST_COST / 20:
             self._open(pacer)
         self.timeline.add(self._reader.read(data, opened))
         pause = pacer.pause_after(time.thread_time() - began, self._reader.dispatches)
         if pause and self._close:
-            closed = time.perf_counter()
+            closed, compiled = time.perf_counter(), self._compile_seconds()
             opened, data = self._take()
             self.timeline.add(self._reader.read(data, opened))
         if self._close is None:
             self.timeline.end_stretch(closed)
-            self._paused, self._due = (closed, self._compile_seconds()), closed + pause
+            self._paused, self._due = (closed, compiled), closed + pause
         elif self.timeline.age(closed) > _LONGEST_STRETCH:
             self.timeline.end_stretch(closed)
 

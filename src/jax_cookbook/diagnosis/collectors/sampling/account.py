@@ -4,6 +4,7 @@ from itertools import takewhile
 
 from jax_cookbook._xla import jax_internals
 from jax_cookbook.diagnosis.collectors import callers, source
+from jax_cookbook.diagnosis.collectors.compile_events import CompileEvents
 from jax_cookbook.diagnosis.collectors.sampling.activities import Callees, is_waiting_for_jax
 from jax_cookbook.diagnosis.collectors.sampling.stacks import Frame
 from jax_cookbook.diagnosis.collectors.source import Place
@@ -17,8 +18,10 @@ _THREADING_FILES = ("_base.py", "queue.py", "thread.py", "threading.py")
 class Account:
     """Gives each sample the time since the last one, less what JAX's own events have timed."""
 
-    def __init__(self, evidence: Evidence, callees: Callees, now: float) -> None:
-        self._evidence, self._callees = evidence, callees
+    def __init__(
+        self, evidence: Evidence, events: CompileEvents, callees: Callees, now: float
+    ) -> None:
+        self._evidence, self._events, self._callees = evidence, events, callees
         self._owed, self._latest = 0.0, now
 
     def advance(self, now: float) -> None:
@@ -30,7 +33,7 @@ class Account:
         """Charges tracing that has no event, as that of a scan outside jit, to its caller."""
         entries = [i for i, (code, _) in enumerate(stack) if jax_internals.is_tracing_entry(code)]
         if site := source.first_user_site(stack[entries[-1] :]):
-            self._evidence.spend(Spent(site, "tracing"), self._take())
+            self._events.add_sampled_tracing(site, self._take())
 
     def charge(self, frames: list[Frame], activity: Activity, busy: float) -> None:
         """Charges what is owed to a sample, whose frames are listed from the inside out."""

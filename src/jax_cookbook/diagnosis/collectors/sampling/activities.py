@@ -128,6 +128,8 @@ def classify(frames: list[Frame], callees: Callees) -> Activity:
                 return Activity("fetch", site, "an array is read one element at a time", "element")
             if jax_internals.is_random(frame.f_code):
                 return Activity("eager", site, "a few random numbers are drawn per call", "random")
+            if jax_internals.is_indexing(frame.f_code) and fallback.kind != "eager":
+                return Activity("eager", site, "a JAX array is indexed", "indexing")
             is_transformed = "user" in roles[index:] or jax_internals.is_transforming(codes)
             detail = "a transformation such as grad or vmap runs eagerly" if is_transformed else ""
             return Activity("eager", site, detail)

@@ -39,7 +39,7 @@ class SampleCollector:
     ) -> None:
         self._evidence, self._events, self._callees = evidence, events, callees
         self._main_thread, self._clock = main_thread, clock
-        self._account = Account(evidence, callees, clock())
+        self._account = Account(evidence, events, callees, clock())
         # For each thread: the count of compile events at its last sample, and that sample.
         self._pending: dict[int, tuple[int, Sample | None]] = {}
 
