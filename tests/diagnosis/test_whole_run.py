@@ -174,9 +174,13 @@ def test_a_loop_outside_jit_is_one_function_for_all_its_callers():
         solve(1.0)
         solve(2.0)
         solve(3.0)
+        jax.vmap(solve)(np.ones(4))  # another size, which needs another program under jit too
 
-    (group,) = scripted(run).recompilations
-    assert [(site.line, count) for site, count in group.sites.items()] == [(marked(solve), 2)]
+    evidence = scripted(run)
+    (group,) = evidence.recompilations
+    group.seconds = 2.0
+    (finding,) = RULES["recompile-new-function"].check(evidence)
+    assert finding.line == marked(solve) and "compiled 3 times" in finding.message
 
 
 def test_tracing_without_an_event_is_in_the_total_and_in_the_cost_of_recompiling():

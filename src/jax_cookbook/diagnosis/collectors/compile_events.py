@@ -234,8 +234,8 @@ class CompileEvents:
             thread.seconds = 0.0  # what came before was traced and never compiled
         elif stage == "compiling" or (stage == "lowering" and self._reads_programs):
             # Before the stage and not after it, since the user may not wait for its end.
-            self._inspect[stage](thread, span, frames)
-        span.start = self._clock()
+            with self.own_work():
+                self._inspect[stage](thread, span, frames)
 
     def _inspect_program(self, thread: _ThreadState, span: _Span, frames: list[FrameType]) -> None:
         """Reads the jaxpr that is about to be lowered."""

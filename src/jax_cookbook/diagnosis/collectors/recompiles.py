@@ -60,6 +60,8 @@ class RecompileTracker:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
         self._histories: dict[Hashable, _History] = {}
+        # The history of the first loop or cond with each name, line and size.
+        self._control_flow: dict[tuple[str, Site, int], Hashable] = {}
 
     def note(
         self,
@@ -80,15 +82,21 @@ class RecompileTracker:
         name = str(getattr(call.function, "__name__", code.co_name if code else "a function"))
         user_stack = tuple(place for place in stack if source.is_user_code(place[0]))
         key: Hashable = (code, code and code.co_filename)
+        is_control_flow = is_operation and name in jax_internals.CONTROL_FLOW
         if is_operation:
-            if source.is_setup_code(stack) or any(jax_internals.is_tree_map(c) for c, _ in stack):
+            is_setup = source.is_setup_code(stack) and not is_control_flow
+            if is_setup or any(jax_internals.is_tree_map(c) for c, _ in stack):
                 return None
             # jnp.add is one function for the whole program, so each use of it counts apart.
-            # A loop or a cond belongs to the function that writes it, whoever calls that.
-            key = (name, site if name in jax_internals.CONTROL_FLOW else user_stack)
-        history = self._histories.setdefault(key, _History(name, result_size))
+            key = (name, user_stack)
+        first_use = key
+        if is_control_flow and result_size is not None:
+            first_use = self._control_flow.setdefault((name, site, result_size), key)
+        history = self._histories.setdefault(first_use, _History(name, result_size))
         function = type(call.function) if is_model(call) else call.function
         change, closest = _explain(history, call, function, signature)
+        if first_use != key:  # under jit, all callers of the function would share one program
+            change, closest = Change("new-function", "", "", ""), history.earlier[-1]
         callers = tuple(map(source.site_of, user_stack))
         history.earlier.append(_Earlier(_weak(function), to_keep(signature), callers))
         if change is None or closest is None:
@@ -103,7 +111,7 @@ class RecompileTracker:
                 change,
                 definition=definition,
                 is_operation=is_operation,
-                is_control_flow=is_operation and history.name in jax_internals.CONTROL_FLOW,
+                is_control_flow=is_control_flow,
                 is_growth=is_operation and history.name in _GROWING_OPERATIONS,
                 fills_a_model=is_operation and _takes_no_data(signature),
                 loop=source.outermost_loop(stack),

@@ -64,7 +64,7 @@ def _next_step(report: Report, evidence: Evidence) -> str:
         return f"{_advice_to_cache(size)} To judge its steps, run more of them."
     if kind == "executing":
         return f"Compiled code takes {size}. {_advice_on_compiled_code(report, evidence)}"
-    advice = _advice_on_python(kind, size, report)
+    advice = _advice_on_python(kind, parts[kind], report, evidence)
     if parts["compiling"] >= _LARGE_SHARE * evidence.run_seconds:
         advice += f" {_advice_to_cache(_size(parts['compiling'], evidence))}"
     return advice
@@ -77,12 +77,13 @@ def _advice_to_cache(size: str) -> str:
     )
 
 
-def _advice_on_python(kind: str, size: str, report: Report) -> str:
+def _advice_on_python(kind: str, seconds: float, report: Report, evidence: Evidence) -> str:
     """Advises on tracing, dispatch or plain Python, at the line that has the most of it."""
+    size = _size(seconds, evidence)
     lead = max(report.lines, key=lambda line: line.kinds.get(kind, 0), default=None)
     if lead is None or kind not in lead.kinds:
         return f"Time outside JAX is {size}. It has no lines, so use a Python profiler."
-    most = f"{format_seconds(lead.kinds[kind])} of it at {_place(lead)}"
+    most = f"{format_seconds(min(seconds, lead.kinds[kind]))} of it at {_place(lead)}"
     if kind == "tracing":
         return (
             f"Tracing takes {size}, with {most}. The compilation cache does not save that, and an "

@@ -57,7 +57,7 @@ def _with_each_library_call_as_one(groups: list[Recompilations]) -> Iterator[Rec
 
 def _is_setup(operation: Recompilations, evidence: Evidence) -> bool:
     """Tests whether an operation's shapes are those of the parameters that its loop makes."""
-    return not operation.is_growth and any(
+    return not (operation.is_growth or operation.is_control_flow) and any(
         group.fills_a_model and group.loop == operation.loop and 2 * group.count >= operation.count
         for group in evidence.recompilations
     )
