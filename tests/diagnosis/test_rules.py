@@ -301,6 +301,16 @@ def solving(seconds, steps=0, calls=10, is_explicit=True):
     return run(profile=Profile(loops=[loop]), calls=[Calls("solve", OTHER, count=calls)])
 
 
+def test_the_causes_inside_a_library_call_share_one_span_of_time():
+    fit = {"library": LibraryCall("numpyro", "MCMC.run"), "function": "_body_fn"}
+    groups = [
+        recompiled(5, 3.0, "new-function", began=2.0, ended=8.0, **fit),
+        recompiled(6, 4.0, "dtype", began=1.0, ended=9.0, **fit),
+    ]
+    evidence = run(recompilations=groups, loops={LOOP: LoopSamples(last_seen=9.1)})
+    assert rules(evidence) == ["recompile-new-function"]
+
+
 def growing(resident=(0, 0, 0), arrays=(0, 0, 0), programs=(0, 0, 0), seconds=10, repeats=5):
     figures = zip((0, seconds / 2, seconds), resident, arrays, programs, strict=True)
     readings = [MemoryReading(time, a * 10**6, b * 10**6, count) for time, a, b, count in figures]

@@ -51,8 +51,14 @@ def _with_each_library_call_as_one(groups: list[Recompilations]) -> Iterator[Rec
             yield group
     for same in private.values():
         lead = max(same, key=lambda group: (group.first.cause == "new-function", group.count))
-        count, seconds = sum(g.count for g in same), sum(g.seconds for g in same)
-        yield replace(lead, count=count, seconds=seconds, is_drift=False)
+        yield replace(
+            lead,
+            count=sum(group.count for group in same),
+            seconds=sum(group.seconds for group in same),
+            began=min(group.began for group in same),
+            ended=max(group.ended for group in same),
+            is_drift=False,
+        )
 
 
 def _is_setup(operation: Recompilations, evidence: Evidence) -> bool:
