@@ -11,6 +11,7 @@ from benchmarks.doctor_accuracy.profilers import DOCTOR, PROFILERS
 from benchmarks.doctor_accuracy.scoring import MOST_ERROR, Score, count_misses, regressions, score
 from jax_cookbook._results.formatting import markdown_table
 from jax_cookbook._runner.environment import find_environment
+from jax_cookbook._text import plural
 
 # Change the seed after tuning the doctor on these programs, so that the figures are for new ones.
 PROGRAMS_PER_SETTING, SEED = 6, 20270102
@@ -28,8 +29,8 @@ def summary(scores: list[Score]) -> tuple[str, ...]:
     return (
         f"{sum(each.is_first for each in scores)} of {len(scores)}",
         f"{sum(each.error <= MOST_ERROR for each in scores)} of {len(scores)}",
-        f"{statistics.median(errors):.0f} points",
-        f"{max(errors):.0f} points",
+        plural(round(statistics.median(errors)), "point"),
+        plural(round(max(errors)), "point"),
     )
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from jax_cookbook.diagnosis.collectors.sampling import StackSampling
 
 # The share of the run that reading the profiler's data may take from Python.
-_PROFILER_SHARE = 0.03
+_PROFILER_SHARE = 0.015
 _OUT_OF_MEMORY = ("RESOURCE_EXHAUSTED", "Out of memory")
 
 

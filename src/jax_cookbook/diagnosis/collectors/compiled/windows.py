@@ -23,7 +23,9 @@ from jax_cookbook.diagnosis.evidence.faults import guarded
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.002, 0.04
 _LONGEST_STRETCH = 1.0
 # The processor time that may be spent on windows between two pauses.
-_BURST_COST = 0.025
+_BURST_COST = 0.015
+# The next window opens at once if closing one took less processor time than this.
+_CHEAP_TO_CLOSE = 0.00125
 # The share of the run that they may take while Python only waits, and so does not miss the time.
 _SHARE_WHILE_WAITING = 0.2
 
@@ -147,7 +149,7 @@ class Windows:
         """Reads the open window. The next is opened first, unless this one is too large."""
         began, closed, compiled = time.thread_time(), time.perf_counter(), self._compile_seconds()
         opened, data = self._take()
-        if time.thread_time() - began < _BURST_COST / 20:
+        if time.thread_time() - began < _CHEAP_TO_CLOSE:
             self._open(pacer)
         self.timeline.add(self._reader.read(data, opened))
         pause = pacer.pause_after(time.thread_time() - began, self._reader.dispatches)
