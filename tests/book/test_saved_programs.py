@@ -49,6 +49,18 @@ def test_a_new_process_loads_a_program_that_calls_lapack(run, form):
     assert [run(form=form), run(form=form)] == [(2, True), (2, False)]
 
 
+def test_a_diffrax_solve_can_be_exported_without_its_error_checks_and_then_fails_with_nan():
+    script = """
+import diffrax, jax
+term = diffrax.ODETerm(lambda t, y, args: -y)
+solve = lambda end: diffrax.diffeqsolve(term, diffrax.Euler(), 0, end, 0.5, 1.0, max_steps=4).ys[0]
+loaded = jax.export.deserialize(jax.export.export(jax.jit(solve))(1.0).serialize())
+print(loaded.call(1.0), loaded.call(9.0))
+"""
+    variables = os.environ | {"EQX_ON_ERROR": "nan"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=variables) == b"0.25 nan\n"
+
+
 def test_a_change_to_a_module_a_flag_or_a_variable_rebuilds_the_program(run, tmp_path):
     run()
     (tmp_path / "helper.py").write_text("SCALE = 3")

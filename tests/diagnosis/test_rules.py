@@ -382,6 +382,11 @@ def test_the_thresholds_of_the_rules_about_the_whole_run(rule, reported, spared)
         ({"compiling": 6.0}, "cache its compilations, to save up to 6.0 s"),
         ({"compiling": 2.0, "tracing": 5.0}, "export-and-reload"),
         ({"compiling": 3.0, "tracing": 4.0}, "cache its compilations, to save up to 3.0 s"),
+        ({"compiling": 3.0, "waiting": 4.0}, "cache its compilations, to save up to 3.0 s"),
+        (
+            {"tracing": 5.0, "callbacks": {0: Callback(LINE, "pure_callback", 0, False)}},
+            "callback at train.py:11 cannot be exported",
+        ),
         ({"compiling": 6.0, "reading_cache": 6.0}, "3.0 s of it at train.py:11"),
         ({"compiling": 6.0, "recompilations": [recompiled(20, 0.5)]}, "cache its compilations"),
         ({"compiling": 6.0, "recompilations": [recompiled(20, 4.0)]}, "to save up to 4.0 s"),

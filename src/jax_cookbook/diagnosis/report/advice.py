@@ -8,7 +8,7 @@ from jax_cookbook.diagnosis.evidence.lines import Hotspot, LineTime
 from jax_cookbook.diagnosis.evidence.run import MIN_PROGRAM_EQUATIONS
 from jax_cookbook.diagnosis.report.record import Report
 from jax_cookbook.diagnosis.rules.finding import Finding, format_seconds
-from jax_cookbook.diagnosis.rules.slow_compile import explain_size
+from jax_cookbook.diagnosis.rules.slow_compile import explain_size, export_warning
 
 # From this share of the run on, the report says what compiling was spent on.
 _LARGE_SHARE = 0.25
@@ -63,8 +63,9 @@ def _next_step(report: Report, evidence: Evidence) -> str:
     if kind == "compiling":
         return f"{_advice_to_cache(size)} To judge its steps, run more of them."
     if kind == "executing":
-        return f"Compiled code takes {size}. {_advice_on_compiled_code(report, evidence)}"
-    advice = _advice_on_python(kind, parts[kind], report, evidence)
+        advice = f"Compiled code takes {size}. {_advice_on_compiled_code(report, evidence)}"
+    else:
+        advice = _advice_on_python(kind, parts[kind], report, evidence)
     if parts["compiling"] >= _LARGE_SHARE * evidence.run_seconds:
         advice += f" {_advice_to_cache(_size(parts['compiling'], evidence))}"
     return advice
@@ -88,6 +89,7 @@ def _advice_on_python(kind: str, seconds: float, report: Report, evidence: Evide
         return (
             f"Tracing takes {size}, with {most}. The compilation cache does not save that, and an "
             "exported function does (jax-cookbook show export-and-reload)."
+            f"{export_warning(evidence)}"
         )
     if kind == "dispatch":
         calls = f", which made {lead.calls:,} calls" if lead.calls > 1 else ""

@@ -36,9 +36,19 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             else:
                 message += (
                     "The compilation cache does not save tracing. Export the function to save "
-                    "that in later runs, and use the cache for the rest."
+                    f"that in later runs, and use the cache for the rest.{export_warning(evidence)}"
                 )
                 yield measured(ID, site, cost.seconds, "export-and-reload", message)
+
+
+def export_warning(evidence: Evidence) -> str:
+    """Returns a sentence to add, with a space before it, if a callback would stop an export."""
+    for callback in list(evidence.callbacks.values())[:1]:
+        return (
+            f" The callback at {evidence.mention(callback.site)} cannot be exported. If it is an "
+            "error check of Equinox or Diffrax, set `EQX_ON_ERROR=nan` to remove it."
+        )
+    return ""
 
 
 def explain_size(cost: CompileCost, site: Site | None, evidence: Evidence) -> str:
