@@ -3,9 +3,11 @@ import sys
 
 import pytest
 
+from jax_cookbook._scripts import comparing
 from jax_cookbook._scripts.revisions import Commits
 from jax_cookbook._scripts.runs import run_once
 from jax_cookbook._scripts.sides import for_script
+from jax_cookbook.cli import app
 from jax_cookbook.errors import UsageError
 
 SCRIPT = "import model\nprint(model.VALUE, open('config').read(), open('../data/set').read())"
@@ -82,3 +84,13 @@ def test_a_script_that_the_revision_lacks_is_refused(repository):
     history = commits(repository, "HEAD", "new.py")
     with pytest.raises(UsageError, match=r"new\.py does not exist in commit"):
         history.side(history.first)
+
+
+def test_the_command_finds_the_commit_that_changed_the_output(repository, run_here, monkeypatch):
+    monkeypatch.setattr(comparing, "profile", lambda side, duration: {})
+    before = contents(repository)
+    options = ("--rev", "HEAD~1", "--bisect", "--budget", "0.001")
+    done = run_here(app, "compare", "job.py", *options, cwd=repository / "jobs")
+    assert done.returncode == 1 and "before: 1 10 7" in done.stdout, done.stdout + done.stderr
+    assert git("rev-parse", "--short", "HEAD") in done.stdout
+    assert contents(repository) == before
