@@ -1,5 +1,6 @@
 """What every report says about the run, and what it admits that it could not see."""
 
+import dis
 import gc
 import json
 import weakref
@@ -19,13 +20,18 @@ from jax_cookbook._xla.work import is_transposing_copy
 from jax_cookbook.diagnosis.collectors import source
 from jax_cookbook.diagnosis.collectors.compiled.executables import Executable
 from jax_cookbook.diagnosis.collectors.compiled.origins import site_of
+from jax_cookbook.diagnosis.collectors.sampling.account import Account
+from jax_cookbook.diagnosis.collectors.sampling.activities import Callees
+from jax_cookbook.diagnosis.collectors.sampling.stacks import Frame
 from jax_cookbook.diagnosis.evidence import Evidence
 from jax_cookbook.diagnosis.evidence.compiled import Profile
 from jax_cookbook.diagnosis.evidence.lines import ProgramCost
+from jax_cookbook.diagnosis.evidence.run import Activity
 from jax_cookbook.diagnosis.report import Report
 from jax_cookbook.diagnosis.report.build import fill_report
 from jax_cookbook.diagnosis.report.notes import notes_on
 from jax_cookbook.diagnosis.report.tables import programs_table
+from jax_cookbook.diagnosis.rules.finding import wrap
 
 
 def work():
@@ -51,6 +57,25 @@ def test_a_healthy_run_gets_its_programs_lines_memory_and_a_next_step():
 def test_a_long_path_or_name_does_not_split_a_line_number():
     cost = ProgramCost("step" * 12, "experiments/language_models/train.py", 1234, 1, 1.0, 1.0, 1.0)
     assert "train.py:1234" in programs_table([cost])
+
+
+def test_a_line_of_the_report_does_not_end_between_a_number_and_its_unit():
+    assert wrap("it took 4.8 s in 3 steps", 11) == ["it took", "4.8 s in 3", "steps"]
+
+
+@pytest.mark.parametrize(
+    ("operation", "expected"), [("STORE_FAST", {"threading": 3.0, "": 1.0}), ("CALL", {"": 4.0})]
+)
+def test_a_wait_while_assigning_is_for_another_thread_and_one_in_a_call_is_not(operation, expected):
+    def read(file):
+        batch = file.read()
+        return batch
+
+    offset = next(each.offset for each in dis.get_instructions(read) if each.opname == operation)
+    account = Account(evidence := Evidence(), None, Callees(), now=0.0)
+    account.advance(4.0)
+    account.charge([Frame(read.__code__, offset, {})], Activity("other", None, ""), busy=0.25)
+    assert {spent.package: seconds for spent, seconds in evidence.spent.items()} == expected
 
 
 def instructions_of(function, *args):

@@ -1,5 +1,6 @@
 """Defines a finding, which is what a rule reports."""
 
+import re
 import textwrap
 from dataclasses import dataclass
 
@@ -48,7 +49,10 @@ class Finding:
 
 
 def wrap(text: str, width: int) -> list[str]:
-    return textwrap.wrap(one_line(text), width, break_long_words=False, break_on_hyphens=False)
+    """Breaks text into lines, and keeps each number with its unit."""
+    joined = re.sub(r"(?<=\d) (?=([mµn]?s|[kMGT]?B)\b)", "\N{NO-BREAK SPACE}", one_line(text))
+    lines = textwrap.wrap(joined, width, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]
 
 
 def measured(rule: str, site: Site, seconds: float, recipe: str, message: str) -> Finding:

@@ -1,5 +1,6 @@
 """Charges the main thread's time between compilations to the user's lines."""
 
+import dis
 from itertools import takewhile
 
 from jax_cookbook._xla import jax_internals
@@ -51,6 +52,10 @@ class Account:
             evidence.spend(Spent(site, "waiting", loop), seconds * (1 - busy))
             seconds *= busy
         package = _package_called(stack) if kind == "python" else ""
+        if kind == "python" and _is_assigning(frames[0]):
+            # Freeing the old value's arrays lets go of the GIL, and another thread may keep it.
+            evidence.spend(Spent(site, kind, loop, "threading"), seconds * (1 - busy))
+            seconds *= busy
         evidence.spend(Spent(site, kind, loop, package), seconds)
         if activity.call and (work := evidence.eager_work.get(activity.call.site)):
             work.dispatching += seconds
@@ -70,6 +75,12 @@ class Account:
         if is_waiting_for_jax(frames[0], self._callees):
             return "dispatch" if jax_internals.is_jax(codes[-1]) else "calling"
         return "python"
+
+
+def _is_assigning(frame: Frame) -> bool:
+    """Tests whether a frame is giving a variable a new value."""
+    operation = dis.opname[frame.f_code.co_code[frame.f_lasti]]
+    return operation.startswith(("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF"))
 
 
 def _package_called(stack: tuple[Place, ...]) -> str:
