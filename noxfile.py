@@ -388,6 +388,6 @@ def case_studies(session: nox.Session) -> None:
 
 @nox.session
 def accuracy(session: nox.Session) -> None:
-    """Measure how often the doctor and Scalene find the slowest line. Takes about 25 minutes."""
+    """Measure how often the doctor and Scalene find the slowest line. Takes up to 25 minutes."""
     install(session, "accuracy")
     session.run("python", "-m", "benchmarks.doctor_accuracy", *session.posargs)
