@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from jax_cookbook._text import scrub
+from jax_cookbook._text import scrub, wrap
 
 
 @pytest.mark.parametrize(
@@ -64,3 +64,7 @@ def test_a_name_that_is_an_ordinary_word_damages_no_sentence(named, name):
 def test_a_private_name_is_removed(named, user, host, text, public):
     named(user, host)
     assert scrub(text) == public
+
+
+def test_a_line_of_the_report_does_not_end_between_a_number_and_its_unit():
+    assert wrap("it took 4.8 s in 3 steps", 11) == ["it took", "4.8 s in 3", "steps"]

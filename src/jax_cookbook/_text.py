@@ -4,6 +4,7 @@ import getpass
 import math
 import re
 import socket
+import textwrap
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -79,6 +80,13 @@ def ratio_and_interval(ratio: float, low: float, high: float, unit: str = "s") -
 def one_line(text: str) -> str:
     """Replaces control characters with spaces, so that the text cannot steer a terminal."""
     return _CONTROL_CHARACTERS.sub(" ", text)
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """Breaks text into lines, and keeps each number with its unit."""
+    joined = re.sub(r"(?<=\d) (?=([mµn]?s|[kMGT]?B)\b)", "\N{NO-BREAK SPACE}", one_line(text))
+    lines = textwrap.wrap(joined, width, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]
 
 
 def abridged(text: str) -> str:

@@ -31,7 +31,6 @@ from jax_cookbook.diagnosis.report import Report
 from jax_cookbook.diagnosis.report.build import fill_report
 from jax_cookbook.diagnosis.report.notes import notes_on
 from jax_cookbook.diagnosis.report.tables import programs_table
-from jax_cookbook.diagnosis.rules.finding import wrap
 
 
 def work():
@@ -57,10 +56,6 @@ def test_a_healthy_run_gets_its_programs_lines_memory_and_a_next_step():
 def test_a_long_path_or_name_does_not_split_a_line_number():
     cost = ProgramCost("step" * 12, "experiments/language_models/train.py", 1234, 1, 1.0, 1.0, 1.0)
     assert "train.py:1234" in programs_table([cost])
-
-
-def test_a_line_of_the_report_does_not_end_between_a_number_and_its_unit():
-    assert wrap("it took 4.8 s in 3 steps", 11) == ["it took", "4.8 s in 3", "steps"]
 
 
 @pytest.mark.parametrize(

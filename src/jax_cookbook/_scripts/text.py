@@ -1,12 +1,11 @@
 """Puts the result of a comparison into words and tables."""
 
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
 from jax_cookbook._scripts.result import Result
 from jax_cookbook._tables import text_table
-from jax_cookbook._text import format_number, format_value, one_line, plural
+from jax_cookbook._text import format_number, format_value, one_line, plural, wrap
 
 _WIDTH = 100
 _LINES_SHOWN = 5
@@ -107,4 +106,4 @@ def _lines(result: Result) -> Iterator[tuple[str, ...]]:
 
 
 def _wrap(text: str) -> str:
-    return textwrap.fill(one_line(text), _WIDTH, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(wrap(text, _WIDTH))

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from jax_cookbook._spec.targets import parse_target
-from jax_cookbook._text import format_value, one_line, plural
+from jax_cookbook._text import format_value, one_line, plural, wrap
 from jax_cookbook.diagnosis.fit import describe_fit
 from jax_cookbook.diagnosis.report import tables
-from jax_cookbook.diagnosis.rules.finding import format_seconds, wrap
+from jax_cookbook.diagnosis.rules.finding import format_seconds
 
 if TYPE_CHECKING:
     from jax_cookbook.diagnosis.report.record import Report

@@ -1,10 +1,8 @@
 """Defines a finding, which is what a rule reports."""
 
-import re
-import textwrap
 from dataclasses import dataclass
 
-from jax_cookbook._text import one_line
+from jax_cookbook._text import one_line, wrap
 from jax_cookbook.diagnosis.evidence import Site
 
 
@@ -46,13 +44,6 @@ class Finding:
         return "\n    ".join(
             [heading, *body, f"To see the fix, run: jax-cookbook show {self.recipe}"]
         )
-
-
-def wrap(text: str, width: int) -> list[str]:
-    """Breaks text into lines, and keeps each number with its unit."""
-    joined = re.sub(r"(?<=\d) (?=([mµn]?s|[kMGT]?B)\b)", "\N{NO-BREAK SPACE}", one_line(text))
-    lines = textwrap.wrap(joined, width, break_long_words=False, break_on_hyphens=False)
-    return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]
 
 
 def measured(rule: str, site: Site, seconds: float, recipe: str, message: str) -> Finding:
